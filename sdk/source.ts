@@ -10,7 +10,7 @@ import type {
   SchemaLike,
   StageContext,
 } from './context.js';
-import type { Invalid } from './errors.js';
+import type { Invalid, JdfError } from './errors.js';
 import type { Schema } from './schema.js';
 
 /** A part of the input that is read on its own: a file, a key range, a partition. Stored in every checkpoint. */
@@ -103,6 +103,10 @@ export interface SourceTraits {
   readonly changes?: { readonly key?: readonly string[] };
   /** Each run reads only what is new. `identity` names the address and the cursor: when it changes, the watermark is refused. */
   readonly incremental?: { readonly identity: string };
+  /** Its input is removed once it is published. Each run's input is therefore new, and one run at a time reads it. */
+  readonly consumes?: boolean;
+  /** False where what earlier runs read may be gone, so that a target which has lost its rows can't be loaded again. */
+  readonly reloadable?: boolean;
   /** How many splits may be read at once. The default is 1, and all where unbounded. Decoding is parallel either way. */
   readonly concurrency?: number;
   /** The stage takes `inputs`, and reads their rows through `context.input()`. */
@@ -147,6 +151,16 @@ export interface SourceContext<Options, Connection, Resources> extends SourceSet
   readonly seen: ReadonlySet<string>;
   /** For an unbounded source: each split as of the last commit, by name. The engine keeps them; `jdf state set` drops them. */
   readonly positions: ReadonlyMap<string, SplitPosition>;
+  /**
+   * Whether the targets are to be loaded from the start, with all that can still be had, kept copies included. A change
+   * stream then begins with a truncate. An unbounded source with `manyTables` asks for each table, and may keep its position.
+   */
+  reloads(table?: string): boolean;
+  /**
+   * Says that a part of the input is not read, such as a file that is not ready. Throws `reason` where a sink would take
+   * the missing rows for deleted ones, and otherwise warns with its message.
+   */
+  leaveOut(reason: JdfError): void;
 }
 
 export interface ReadContext<Options, Connection, Resources, Data, Position> extends SourceContext<
@@ -211,6 +225,16 @@ export interface SourceSpec<OptionsSpec, ConnectionSpec, Resources, Data, Positi
     },
   ): MaybePromise<Reading | undefined>;
   setup?(context: SourceSetupContext<OptionsOf<OptionsSpec>, OptionsOf<ConnectionSpec>>): MaybePromise<Resources>;
+  /**
+   * What tells this input from another at the same address, by the names that a message gives them:
+   * `{ query: …, 'system identifier': … }`. A position that was made with another value is refused, and an unfinished run
+   * starts again. Only digests are stored. A name that the position lacks is adopted.
+   */
+  identify?(
+    context: SourceContext<OptionsOf<OptionsSpec>, OptionsOf<ConnectionSpec>, Resources>,
+  ): MaybePromise<Readonly<Record<string, string>>>;
+  /** For `jdf state set`, offline: throws a `ConfigError` where the source could not go on from this value. */
+  checkPosition?(value: string, context: StageContext<OptionsOf<OptionsSpec>>): MaybePromise<void>;
   /**
    * With `manyTables`: the names of its outputs. The engine runs a copy of the job for each, from `plan` on, with
    * `context.table` set, and with its own schema, watermark and commit. The tables of an unbounded source share

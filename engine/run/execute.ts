@@ -36,6 +36,9 @@ export class Execution {
     this.#submission = submission;
     this.#draft = draft;
     this.run = new Run(submission, { job: draft.job.name, table: draft.table, params, purpose });
+    for (const { id, traits } of stagesOf(draft, 'sink'))
+      if (traits.replaces && !traits.allowsPartial)
+        for (const above of draft.graph.above(id)) this.run.wholeSources.add(above);
   }
 
   async lock(): Promise<void> {

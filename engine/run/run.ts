@@ -56,6 +56,8 @@ export class Run {
   readonly monitor: Monitor = new Monitor(this);
   /** What earlier runs left for each source that remembers. */
   readonly memories = new Map<string, SourceMemory>();
+  /** The sources above a sink that removes the rows which its input lacks. */
+  readonly wholeSources = new Set<string>();
   startedAt = new Date().toISOString();
   id = `${this.startedAt.replaceAll(/[-:]|\..*/g, '')}-${randomBytes(5).toString('hex')}`;
   /** Undefined until the run is in the store. */
@@ -132,6 +134,7 @@ export class Run {
       meter: this.monitor,
       run: () => ({ id: this.stamp.id, startedAt: Timestamp.from(this.stamp.startedAt) }),
       memory: (stage) => this.memories.get(stage),
+      mustBeWhole: (stage) => this.wholeSources.has(stage),
       count: (stage, name, amount) => increase(this.ledger.of(stage).counters, this.job.secrets.redact(name), amount),
     };
   }

@@ -29,6 +29,7 @@ export interface SourceMemory {
   readonly watermark: Watermark | undefined;
   readonly seen: ReadonlySet<string>;
   readonly positions?: SourceSession['positions'];
+  readonly reloads?: SourceSession['reloads'];
 }
 
 export interface SessionSettings {
@@ -48,6 +49,8 @@ export interface SessionSettings {
   /** Asked at each use: a run gets its identity only once its sources have said whether it can be resumed. */
   run(): RunContext['run'];
   memory(stage: string): SourceMemory | undefined;
+  /** Whether a sink below the source removes the rows that its input lacks. */
+  mustBeWhole?(stage: string): boolean;
   count(stage: string, name: string, amount: number): void;
 }
 
@@ -125,9 +128,14 @@ export class Sessions {
 
   source(bound: BoundStage<Source>): Promise<SourceSession> {
     const memory = this.#settings.memory(bound.id) ?? { watermark: undefined, seen: new Set<string>() };
+    const leaveOut: SourceSession['leaveOut'] = (reason) => {
+      if (this.#settings.mustBeWhole?.(bound.id)) throw reason;
+      this.#settings.log.warn(reason.message, bound.id);
+    };
+    const defaults = { positions: new Map(), reloads: () => false };
     return this.#open(
       bound,
-      { ...this.context(bound), positions: new Map(), ...memory, contract: bound.stage.contract },
+      { ...this.context(bound), ...defaults, ...memory, leaveOut, contract: bound.stage.contract },
       bound.plugin,
     );
   }

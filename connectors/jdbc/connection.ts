@@ -7,6 +7,7 @@ import { tlsOption, tlsSettings } from './tls.js';
 import type { Tls } from './tls.js';
 
 const DEFAULT_MAX_CONNECTIONS = 8;
+const DEFAULT_IDLE_TIMEOUT = '1m';
 
 export const connectionOptions = Type.Object({
   // Not `secret`, which would hide the address in messages too. The credentials inside any URL are hidden.
@@ -44,6 +45,13 @@ export const connectionOptions = Type.Object({
       description: 'The longest wait for a lock that another transaction holds.',
     }),
   ),
+  idle_timeout: Type.Optional(
+    durationOption({
+      'x-tuning': true,
+      default: DEFAULT_IDLE_TIMEOUT,
+      description: "The longest silence from a server that can't be shown to be working.",
+    }),
+  ),
   statement_timeout: Type.Optional(
     durationOption({
       'x-tuning': true,
@@ -64,6 +72,7 @@ export interface Settings extends Address {
   readonly maxConnections: number;
   readonly connectTimeoutMs: number;
   readonly lockTimeoutMs: number;
+  readonly idleTimeoutMs: number;
   readonly statementTimeoutMs: number | undefined;
 }
 
@@ -83,6 +92,7 @@ export function settingsOf(
     maxConnections: connection.max_connections ?? DEFAULT_MAX_CONNECTIONS,
     connectTimeoutMs: parseDuration(connection.connect_timeout ?? '15s'),
     lockTimeoutMs: parseDuration(connection.lock_timeout ?? '5m'),
+    idleTimeoutMs: parseDuration(connection.idle_timeout ?? DEFAULT_IDLE_TIMEOUT),
     statementTimeoutMs: connection.statement_timeout ? parseDuration(connection.statement_timeout) : undefined,
   };
 }

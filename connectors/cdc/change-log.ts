@@ -23,6 +23,8 @@ export type TableState = {
   readonly columns: readonly (readonly [name: string, type: string])[];
   /** Its snapshot held every transaction before this place. */
   readonly since: string;
+  /** Why it is out of date. */
+  readonly reason?: string;
 };
 
 export type Position = {

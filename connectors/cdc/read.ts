@@ -6,7 +6,7 @@ import { givesRows } from './options.js';
 import { Snapshot } from './snapshot.js';
 import { plannedTables, verifyTables } from './stage.js';
 import type { Reading } from './stage.js';
-import { OUT_OF_DATE, stateOf, unloggedChange } from './tables.js';
+import { outOfDate, stateOf, unloggedChange } from './tables.js';
 
 interface Copy {
   readonly table: CapturedTable;
@@ -20,7 +20,7 @@ function planCopies(context: Reading, tables: readonly CapturedTable[], position
   const copies: Copy[] = [];
   // A table that is no longer read keeps only a mark, by which it is copied again should it come back.
   const states: Record<string, TableState> = Object.fromEntries(
-    Object.keys(position.tables).map((name) => [name, { id: OUT_OF_DATE, key: [], columns: [], since: '' }]),
+    Object.keys(position.tables).map((name) => [name, outOfDate('was not read for a while')]),
   );
   for (const table of tables) {
     const name = tableLabel(table);
@@ -90,6 +90,18 @@ function setPosition(
   };
 }
 
+/** Marks the tables whose targets are to be loaded from the start. The position keeps the marks until each is copied. */
+function markReloads(context: Reading, tables: readonly CapturedTable[], position: Position): Position {
+  const { options, resources } = context;
+  if (resources.hasMarkedReloads || options.snapshot === 'none') return position;
+  const states = { ...position.tables };
+  for (const table of tables.filter(({ label }) => context.reloads(label))) {
+    if (givesRows(options)) delete states[tableLabel(table)];
+    else states[tableLabel(table)] = outOfDate('has a target that is loaded from the start');
+  }
+  return { ...position, tables: states };
+}
+
 /** The watermark until the log has a place. */
 export const NOT_STARTED = 'not started';
 
@@ -110,7 +122,8 @@ export async function* readChanges(context: Reading): AsyncGenerator<Chunk<Posit
   let position = await resources.pool.use(signal, (session) => resources.log.start(session, start, signal));
   for (;;) {
     await verifyTables(context);
-    const [copies, planned] = planCopies(context, tables, position);
+    const [copies, planned] = planCopies(context, tables, markReloads(context, tables, position));
+    resources.hasMarkedReloads = true;
     yield { rows: [], position: planned };
     position = copies.length > 0 ? yield* copyTables(context, copies, planned) : planned;
     context.status('following the log');

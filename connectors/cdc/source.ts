@@ -20,6 +20,8 @@ interface Database<Options> {
   readonly dialect: DialectName;
   /** Checks the database's own options, and names what positions are valid for beside the address. */
   plan?(context: PlanContext<Options>): string;
+  /** A place as `jdf state set` was given it. */
+  parsePlace(text: string): string;
   /** Loads the driver, which workers and offline checks never need. */
   log(context: SourceSetupContext<Options, ConnectionOptions>, pool: Pool): Promise<ChangeLog>;
 }
@@ -43,6 +45,7 @@ export function capturing<Options extends CaptureOptions>(database: Database<Opt
         label: `changes of ${table ?? options.tables.join(', ')}${settings ? ` in ${settings.label}` : ''}`,
         unbounded: true,
         manyTables: true,
+        reloadable: options.snapshot !== 'none',
         changes: givesRows(options) ? undefined : {},
         incremental: { identity: `${own} of ${settings?.label}` },
       };
@@ -53,6 +56,8 @@ export function capturing<Options extends CaptureOptions>(database: Database<Opt
       const pool = await Pool.join({ ...context, timezone: undefined });
       return { pool, log: await database.log(context as SourceSetupContext<Options, ConnectionOptions>, pool) };
     },
+
+    checkPosition: (value) => void database.parsePlace(value),
 
     tables: async (context) => (await plannedTables(context)).map(({ label }) => label),
 

@@ -11,6 +11,8 @@ export interface Resources {
   readonly log: ChangeLog;
   /** As they were when the job's columns were planned. */
   tables?: readonly CapturedTable[];
+  /** A position has been given that marks the tables to reload. */
+  hasMarkedReloads?: boolean;
 }
 
 export type SplitData = { readonly version: 1; readonly inherited: boolean };

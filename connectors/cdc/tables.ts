@@ -81,9 +81,11 @@ export function stateOf({ id, key, columns }: CapturedTable, since: string): Tab
 /** The id in the state of a table whose log has a gap. */
 export const OUT_OF_DATE = 'out of date';
 
+export const outOfDate = (reason: string): TableState => ({ id: OUT_OF_DATE, key: [], columns: [], since: '', reason });
+
 /** Says how the rows have changed in a way that the log doesn't show, if they have. */
 export function unloggedChange(before: TableState, table: CapturedTable): string | undefined {
-  if (before.id === OUT_OF_DATE) return 'may have changed with no record in the log';
+  if (before.id === OUT_OF_DATE) return before.reason ?? 'may have changed with no record in the log';
   if (before.id !== table.id) return 'was made anew';
   if (!isDeepStrictEqual(before.key, table.key)) return 'has another key';
   const [old, now] = [new Map(before.columns), new Map(stateOf(table, before.since).columns)];

@@ -9,7 +9,7 @@ import type { CapturedTable, ChangeLog, OpenLog, Position, Problem, Start } from
 import { START_OVER } from './binlog.js';
 import { charsetOf, textDecoder } from './charsets.js';
 import { openDump } from './dump.js';
-import { comparePlaces, partsOf, placeAt } from './place.js';
+import { comparePlaces, parsePlace, partsOf } from './place.js';
 import { checkServer, isGranted, logStatus, traitsOf, variablesOf } from './server.js';
 
 /** Writers queue up behind the snapshot's lock while it waits, so it doesn't wait long. */
@@ -18,6 +18,7 @@ const UNREADABLE_TYPE = /^inet6|mariadb-5\.3|COMPRESSED\*\//;
 
 export class MysqlLog implements ChangeLog {
   readonly compare = comparePlaces;
+  readonly parsePlace = parsePlace;
   readonly #log: Log;
   readonly #settings: Settings;
   readonly #copies: boolean;
@@ -26,11 +27,6 @@ export class MysqlLog implements ChangeLog {
     this.#log = log;
     this.#settings = settings;
     this.#copies = copies;
-  }
-
-  parsePlace(text: string): string {
-    const { file, offset } = partsOf(text);
-    return placeAt(file, offset);
   }
 
   async examine(session: Session, table: Table, problems: Problem[]): Promise<Omit<CapturedTable, 'label'>> {

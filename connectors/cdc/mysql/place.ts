@@ -11,6 +11,11 @@ export function partsOf(place: string): { file: string; number: number; offset: 
   });
 }
 
+export function parsePlace(text: string): string {
+  const { file, offset } = partsOf(text);
+  return placeAt(file, offset);
+}
+
 export function comparePlaces(left: string, right: string): number {
   const [a, b] = [partsOf(left), partsOf(right)];
   return a.number - b.number || a.offset - b.offset;

@@ -1,10 +1,12 @@
 import { defineSource } from '../../../sdk/index.js';
 import { captureOptions } from '../options.js';
 import { capturing } from '../source.js';
+import { parsePlace } from './place.js';
 
 export const mysqlCdcSource = defineSource({
   ...capturing({
     dialect: 'mysql',
+    parsePlace,
     log: async (context, pool) =>
       new (await import('./log.js')).MysqlLog(context.log, pool.settings, context.options.snapshot !== 'none'),
   }),

@@ -1,5 +1,6 @@
 import { defineSource } from '../../../sdk/index.js';
 import { capturing } from '../source.js';
+import { parseLsn } from './lsn.js';
 import { postgresOptions, slotOf } from './options.js';
 import type { PostgresOptions } from './options.js';
 
@@ -7,6 +8,7 @@ export const postgresCdcSource = defineSource({
   ...capturing<PostgresOptions>({
     dialect: 'postgres',
     plan: (context) => `slot ${slotOf(context)}`,
+    parsePlace: parseLsn,
     log: async (context, pool) => new (await import('./log.js')).PostgresLog(context, pool),
   }),
   name: 'postgres_cdc',

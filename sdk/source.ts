@@ -138,6 +138,15 @@ export type Conclusion = {
   readonly acknowledge?: Json;
 };
 
+/** What the sinks that get a source's rows do with them. Each member is true where any of the sinks does so. */
+export interface SinksBelow {
+  /** A row that is read again would be in the target twice. */
+  readonly append: boolean;
+  readonly upsert: boolean;
+  /** A run's rows take the place of earlier ones, in the whole target or in their partitions. */
+  readonly replace: boolean;
+}
+
 export interface SourceSetupContext<Options, Connection> extends IoContext<Options, Connection> {
   /** The stage's `schema`, where it has one. */
   readonly contract: Schema | undefined;
@@ -161,6 +170,7 @@ export interface SourceContext<Options, Connection, Resources> extends SourceSet
    * the missing rows for deleted ones, and otherwise warns with its message.
    */
   leaveOut(reason: JdfError): void;
+  readonly sinks: SinksBelow;
 }
 
 export interface ReadContext<Options, Connection, Resources, Data, Position> extends SourceContext<

@@ -6,7 +6,7 @@ import { inFolder, splitGlob } from './paths.js';
 import { byPath, deliveries, picked } from './ready.js';
 import type { Delivery } from './ready.js';
 import type { KeptFile, Shelf } from './shelf.js';
-import { isIncremental, removesFiles } from './source-options.js';
+import { isIncremental, mayBeLost, removesFiles } from './source-options.js';
 import type { SourceOptions } from './source-options.js';
 import type { FileEntry, Transport } from './transport.js';
 
@@ -69,12 +69,6 @@ async function pastDayFiles(ready: readonly Delivery[], context: FilesContext): 
 
 const someOf = (paths: readonly string[]): string =>
   paths.slice(0, 3).join(', ') + (paths.length > 3 ? ` and ${paths.length - 3} more` : '');
-
-/** Whether a file that an earlier run read may be nowhere any more. */
-function mayBeLost(options: SourceOptions): boolean {
-  const keeping = [options.after === 'archive' && (options.archive ?? {}), options.landing];
-  return removesFiles(options) && !keeping.some((shelf) => shelf && shelf.retention === undefined);
-}
 
 /** Throws unless having no file to read is in order. */
 function assertMayBeEmpty(found: readonly Delivery[], context: FilesContext): void {

@@ -51,6 +51,12 @@ export const isIncremental = ({ incremental, pick }: SourceOptions): boolean => 
 
 export const removesFiles = ({ after = 'keep' }: SourceOptions): boolean => after !== 'keep';
 
+/** Whether a file that an earlier run read may be nowhere any more. */
+export function mayBeLost(options: SourceOptions): boolean {
+  const keeping = [options.after === 'archive' && (options.archive ?? {}), options.landing];
+  return removesFiles(options) && !keeping.some((shelf) => shelf && shelf.retention === undefined);
+}
+
 const NEED_A_FILE = ['pick', 'signal_file', 'min_age', 'incremental', 'after', 'landing'] as const;
 
 export function planLifeCycle(context: PlanContext<SourceOptions>): void {

@@ -10,7 +10,7 @@ import { discoverSchema, findChange, listSplits, readSplit, rememberedSchema } f
 import type { FileSplit } from './read.js';
 import type { Places } from './select.js';
 import { Shelf } from './shelf.js';
-import { isIncremental, planLifeCycle, sourceOptions } from './source-options.js';
+import { isIncremental, mayBeLost, planLifeCycle, removesFiles, sourceOptions } from './source-options.js';
 import { filesDataset } from './table-paths.js';
 import type { Storage } from './transport.js';
 import { watchFiles } from './watch.js';
@@ -43,7 +43,8 @@ export function filesSource<ConnectionSpec>(storage: Storage<ConnectionSpec>, su
       planLifeCycle(context);
       const incremental = isIncremental(options) ? { identity: storage.address(connection) } : undefined;
       const dataset = filesDataset(options.path, storage.namespace(connection, options.path));
-      return { label: options.path, dataset, incremental, ...planRead(options.path, context) };
+      const removal = { consumes: removesFiles(options), reloadable: !mayBeLost(options) };
+      return { label: options.path, dataset, incremental, ...removal, ...planRead(options.path, context) };
     },
 
     setup(context) {

@@ -54,6 +54,10 @@ export const isIncremental = ({ incremental, pick }: ImapOptions): boolean => !!
 export const readsUnreadOnly = (options: ImapOptions): boolean =>
   options.unread_only ?? (options.after === 'mark_read' && !options.incremental && options.pick !== 'latest');
 
+/** Whether moving or flagging a mail keeps the next run from reading it. */
+export const consumesMail = (options: ImapOptions): boolean =>
+  options.after === 'archive' || (options.after === 'mark_read' && readsUnreadOnly(options));
+
 /** In milliseconds since 1970. A date means its midnight in the job's zone. */
 export const momentOf = (written: string, timezone = 'UTC'): number =>
   Timestamp.from(typeOfParam(written) === 'date' ? `${written}T00:00:00` : written, timezone)

@@ -8,7 +8,7 @@ import { acknowledgeMail, concludeMail } from './acknowledge.js';
 import type { Acknowledgement } from './acknowledge.js';
 import { addressOf, imapConnection } from './connection.js';
 import { Downloads } from './downloads.js';
-import { folderOf, imapOptions, isIncremental, planMail } from './options.js';
+import { consumesMail, folderOf, imapOptions, isIncremental, planMail } from './options.js';
 import { discoverSchema, findChange, listSplits, readAttachment } from './read.js';
 import type { MailData } from './read.js';
 import type { Mailbox } from './select.js';
@@ -37,7 +37,12 @@ export const imapSource = defineSource<typeof imapOptions, typeof imapConnection
     const { options, connection } = context;
     const identity = `imap ${connection && addressOf(connection)} ${folderOf(options)}`;
     const incremental = isIncremental(options) ? { identity } : undefined;
-    return { label: `mail in ${folderOf(options)}`, incremental, ...planMail(context) };
+    return {
+      label: `mail in ${folderOf(options)}`,
+      incremental,
+      consumes: consumesMail(options),
+      ...planMail(context),
+    };
   },
 
   setup(context) {

@@ -2,6 +2,7 @@ import { relative, resolve } from 'node:path';
 import picomatch from 'picomatch';
 import { didYouMean } from '../../sdk/index.js';
 import type { Diagnostics } from '../job/diagnostics.js';
+import { consumedInputIsNotReplaced } from './consumed-input.js';
 import { referencesOf } from './graph.js';
 import { stagesOf, targetKey } from './plan.js';
 import type { DraftPlan, DraftStage } from './plan.js';
@@ -166,6 +167,7 @@ const RULES = [
   keysSuitThePlugin,
   retryClassesAreHonoured,
   partialInputOverwritesNothing,
+  consumedInputIsNotReplaced,
   targetsAreDistinct,
   noGlobMatchesAnOutput,
   ...STREAM_RULES,

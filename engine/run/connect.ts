@@ -7,7 +7,7 @@ import { isComplete, stagesOf } from '../plan/plan.js';
 import type { DraftPlan, Plan, PlannedSource } from '../plan/plan.js';
 import type { Planner } from '../plan/planner.js';
 import { extraColumnsMessage } from '../runtime/extra-columns.js';
-import type { Sessions } from '../runtime/sessions.js';
+import type { Sessions, SourceSession } from '../runtime/sessions.js';
 import type { Frozen } from './frozen.js';
 
 export function invalidJob({ errorCount }: Diagnostics): ConfigError {
@@ -44,17 +44,23 @@ export async function completePlan(
 }
 
 /** The contract's evolution rules, for an input whose own columns are known. */
-function checkFields({ output }: PlannedSource, { name, fields }: Split, warn: (text: string) => void): void {
+function checkFields({ output }: PlannedSource, { name, fields }: Split, { sinks, log }: SourceSession): void {
   if (fields === undefined) return;
-  const { problems, extra } = matchFields(output, fields, { nested: true });
+  const { indexes, problems, extra } = matchFields(output, fields, { nested: true });
   if (problems.length > 0) {
     throw new DataError(`${name}: ${problems.map(({ message }) => message).join('; ')}`, { hint: problems[0]!.hint });
+  }
+  const missing = output.columns.find((column, index) => indexes[index] === -1 && column.default === undefined);
+  if (missing && sinks.upsert) {
+    throw new DataError(`${name} lacks the column "${missing.name}", so the upsert would set its values to NULL`, {
+      hint: 'add the column to the input; or remove it from the contract to keep the values, or give it "default: null"',
+    });
   }
   const policy = output.traits.onExtraColumns ?? 'warn';
   if (extra.length === 0 || policy === 'ignore') return;
   const { message, hint } = extraColumnsMessage(extra, policy);
   if (policy === 'fail') throw new DataError(`${name}: ${message}`, { hint });
-  warn(message);
+  log.warn(message);
 }
 
 export async function listSplits(
@@ -65,7 +71,7 @@ export async function listSplits(
   const session = await sessions.source(source);
   return sessions.call(source, async () => {
     const splits = given ?? (await source.plugin.splits?.(session)) ?? [{ name: source.traits.label ?? source.id }];
-    for (const split of splits) checkFields(source, split, session.log.warn);
+    for (const split of splits) checkFields(source, split, session);
     return splits;
   });
 }

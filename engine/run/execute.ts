@@ -4,6 +4,7 @@ import { assertWatermarksUnmoved, prepareDecision } from '../commit/decide.js';
 import { FaultError, toFault } from '../fault.js';
 import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan, Plan } from '../plan/plan.js';
+import { sinksBelow } from '../plan/sinks-below.js';
 import { increase } from '../runtime/counts.js';
 import type { Lock } from '../state/backend.js';
 import { lockName, paramsText } from '../state/run-record.js';
@@ -39,6 +40,7 @@ export class Execution {
     for (const { id, traits } of stagesOf(draft, 'sink'))
       if (traits.replaces && !traits.allowsPartial)
         for (const above of draft.graph.above(id)) this.run.wholeSources.add(above);
+    this.run.sinksBelow = (source) => sinksBelow(this.#plan ?? draft, source);
   }
 
   async lock(): Promise<void> {

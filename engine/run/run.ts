@@ -58,6 +58,7 @@ export class Run {
   readonly memories = new Map<string, SourceMemory>();
   /** The sources above a sink that removes the rows which its input lacks. */
   readonly wholeSources = new Set<string>();
+  sinksBelow: SessionSettings['sinksBelow'];
   startedAt = new Date().toISOString();
   id = `${this.startedAt.replaceAll(/[-:]|\..*/g, '')}-${randomBytes(5).toString('hex')}`;
   /** Undefined until the run is in the store. */
@@ -135,6 +136,7 @@ export class Run {
       run: () => ({ id: this.stamp.id, startedAt: Timestamp.from(this.stamp.startedAt) }),
       memory: (stage) => this.memories.get(stage),
       mustBeWhole: (stage) => this.wholeSources.has(stage),
+      sinksBelow: this.sinksBelow,
       count: (stage, name, amount) => increase(this.ledger.of(stage).counters, this.job.secrets.redact(name), amount),
     };
   }

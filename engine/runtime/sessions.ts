@@ -51,6 +51,7 @@ export interface SessionSettings {
   memory(stage: string): SourceMemory | undefined;
   /** Whether a sink below the source removes the rows that its input lacks. */
   mustBeWhole?(stage: string): boolean;
+  sinksBelow?(stage: string): SourceSession['sinks'] | undefined;
   count(stage: string, name: string, amount: number): void;
 }
 
@@ -132,7 +133,8 @@ export class Sessions {
       if (this.#settings.mustBeWhole?.(bound.id)) throw reason;
       this.#settings.log.warn(reason.message, bound.id);
     };
-    const defaults = { positions: new Map(), reloads: () => false };
+    const sinks = this.#settings.sinksBelow?.(bound.id) ?? { append: false, upsert: false, replace: false };
+    const defaults = { positions: new Map(), reloads: () => false, sinks };
     return this.#open(
       bound,
       { ...this.context(bound), ...defaults, ...memory, leaveOut, contract: bound.stage.contract },

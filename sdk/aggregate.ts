@@ -16,6 +16,8 @@ export interface EventTimeSpec<In, Accumulator, Out, Options, Resources> {
   delays(options: Options): { readonly latenessMs: number; readonly idleMs: number };
   /** A row with no time is late. */
   timeOf(row: In, context: OperatorContext<Options, Resources>): number | null;
+  /** The present as an event time. The default is `Date.now()`. A row more than an hour past it is rejected. */
+  now?(context: OperatorContext<Options, Resources>): number;
   isLate(time: number, watermark: number, context: OperatorContext<Options, Resources>): boolean;
   /** The rows of the windows that end after `from` and no later than `to`, and the accumulator of those still open. */
   close(

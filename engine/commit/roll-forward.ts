@@ -30,7 +30,7 @@ export interface DecidedCommit {
 }
 
 export function stagedCommit(
-  decided: Pick<DecidedCommit, 'decision' | 'state'>,
+  decided: Pick<DecidedCommit, 'decision' | 'state'> & Partial<Pick<DecidedCommit, 'job'>>,
   sink: SinkRecord,
   publication: SinkPublication,
   save: () => Promise<void>,
@@ -38,7 +38,8 @@ export function stagedCommit(
   const schema = new Schema(sink.schema.columns, sink.schema.traits);
   // Two sinks of one run may write to one database, which knows a commit by its id.
   const id = `${decided.decision.commitId}-${decided.decision.sinks.indexOf(sink)}`;
-  return new StagedCommit(decided.state, { id, schema, atomic: sink.traits.delivery === 'atomic', publication, save });
+  const [atomic, skipsChanges] = [sink.traits.delivery === 'atomic', decided.job?.settings.rejects.skipsChanges];
+  return new StagedCommit(decided.state, { id, schema, atomic, publication, skipsChanges, save });
 }
 
 async function publishSink(

@@ -4,6 +4,7 @@ import { unpackRows } from '../pack/columns.js';
 import { spoolName } from '../plan/topology.js';
 import { unbalanced } from '../runtime/ledger.js';
 import type { Reject } from '../runtime/protocol.js';
+import { refusedChange } from '../runtime/rejected-change.js';
 import type { Spool } from '../runtime/spool.js';
 import { SensitiveValues } from '../sensitive-values.js';
 import type { SinkPublication } from './decision.js';
@@ -17,6 +18,8 @@ export interface CommitSettings {
   /** An atomic sink starts over at each attempt, so an attempt's rejects replace those of the one before. */
   readonly atomic: boolean;
   readonly publication: SinkPublication;
+  /** A change that the target refuses becomes a dead letter, instead of stopping the commit. */
+  readonly skipsChanges?: boolean;
   /** Durably records `publication`. */
   save(): Promise<void>;
 }
@@ -73,6 +76,8 @@ export class StagedCommit implements Commit {
       throw new JdfError('a sink with an encoder may only reject rows if its plan says rejectsLate');
     if (!Number.isInteger(index) || index < 0 || index >= this.rows)
       throw new JdfError(`the commit has no row ${index} to reject`);
+    const { schema, skipsChanges } = this.#settings;
+    if (schema.traits.changes && !skipsChanges) throw refusedChange(schema, this.#rows, index, reason);
     this.#rejects.set(index, reason);
   }
 

@@ -35,6 +35,12 @@ export const SETTINGS = {
       max_ratio: ratio("The share of a stage's rows above which the run fails.", 0.05),
       max_rows: count('The number of rejected rows above which the run fails.', { minimum: 0 }),
       window: duration('In an unbounded job: the recent time whose rows the budget holds for.', { default: '10m' }),
+      changes: {
+        enum: ['stop', 'skip'],
+        default: 'stop',
+        description:
+          'Whether a rejected row of a change stream stops the job, or leaves its row in the target as it was.',
+      },
     },
     { default: {}, description: 'The budget for rejected rows, per stage.' },
   ),

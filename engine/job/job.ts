@@ -18,6 +18,8 @@ export interface RejectBudget {
   readonly maxRows: number | undefined;
   /** In an unbounded job the budget holds for the rows of this much recent time. */
   readonly windowMs: number;
+  /** A rejected change is a dead letter like any other. By default it stops the job. */
+  readonly skipsChanges?: boolean;
 }
 
 export interface JobSettings {

@@ -40,7 +40,7 @@ interface JobKeys {
   memory: string;
   timeout?: string;
   checkpoint_interval: string;
-  rejects: { warn_ratio: number; max_ratio: number; max_rows?: number; window: string };
+  rejects: { warn_ratio: number; max_ratio: number; max_rows?: number; window: string; changes?: 'stop' | 'skip' };
   fuse: boolean;
 }
 
@@ -115,6 +115,7 @@ function settingsOf(keys: JobKeys, timezone: string | undefined): JobSettings {
       maxRatio: keys.rejects.max_ratio,
       maxRows: keys.rejects.max_rows,
       windowMs: parseDuration(keys.rejects.window),
+      skipsChanges: keys.rejects.changes === 'skip',
     },
     fuse: keys.fuse,
   };

@@ -1,7 +1,7 @@
 // The checks of unbounded jobs and of change streams.
 import type { Diagnostics } from '../job/diagnostics.js';
 import { referencesOf } from './graph.js';
-import { stagesOf } from './plan.js';
+import { stagesOf, targetKey } from './plan.js';
 import type { DraftPlan, DraftStage } from './plan.js';
 import type { Rule } from './rules.js';
 
@@ -72,6 +72,30 @@ const changeStreamsReachOnlyStagesThatTakeThem: Rule = (plan, diagnostics) => {
   }
 };
 
+/** The deletes of one stream or branch would remove the other's rows, and the order of a key's changes would be lost. */
+const changeStreamsNeverMeet: Rule = (plan, diagnostics) => {
+  const below = belowSources(plan, 'changes');
+  const hint = 'give each its own target, or write the branches as one, with builtin.filter and case in builtin.derive';
+  const writers = new Map<string, string>();
+  for (const planned of plan.stages.values()) {
+    const [first, second] = planned.stage.inputs.filter((from) => below.has(from.stage));
+    if (second)
+      diagnostics.error(
+        second.place,
+        `the change streams "${first!.text}" and "${second.text}" can't be read as one`,
+        hint,
+      );
+    if (!first || planned.kind !== 'sink' || planned.traits.label === undefined) continue;
+    const { id, stage, traits } = planned;
+    const target = targetKey(stage, traits.label!);
+    if (writers.has(target)) {
+      const message = `both "${writers.get(target)}" and "${id}" would apply changes to ${traits.label}`;
+      diagnostics.error(stage.place.at('options'), message, hint);
+    }
+    writers.set(target, id);
+  }
+};
+
 /** Takes the plan of each table. In a shared target, one table's deletes and truncates would remove another's rows. */
 export function checkChangeTargets(plans: readonly DraftPlan[], diagnostics: Diagnostics): void {
   const tables = new Map<string, string | undefined>();
@@ -93,4 +117,5 @@ export const STREAM_RULES = [
   streamsReachNoStageThatWaits,
   boundedStagesOnlyFeedBroadcasts,
   changeStreamsReachOnlyStagesThatTakeThem,
+  changeStreamsNeverMeet,
 ];

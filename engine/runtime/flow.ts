@@ -9,6 +9,7 @@ import { BoundedQueue } from './bounded-queue.js';
 import type { LanePool } from './lane-pool.js';
 import type { Packet, Provenance } from './packet.js';
 import type { Advance, EventTime, Outcome, Regroup, Reject, SortedRun } from './protocol.js';
+import { stopAtRejectedChange } from './rejected-change.js';
 import type { Retries } from './retries.js';
 import type { Sessions } from './sessions.js';
 import type { Spool } from './spool.js';
@@ -156,6 +157,7 @@ export class Flow {
 
   async #reject(rejects: readonly Reject[]): Promise<void> {
     await this.state.deadLetters.write(rejects);
+    if (this.enforcesBudget) await stopAtRejectedChange(this.plan, rejects);
     if (this.enforcesBudget) this.state.ledger.checkBudget(this.plan.job.settings.rejects, { final: false });
   }
 

@@ -20,6 +20,11 @@ interface Resources {
   keyOf(key: Row, window: Window | null): Row;
 }
 
+/** A wall time is in no zone, so its present is what the clocks furthest ahead show. */
+const LATEST_ZONE_MS = 14 * 3_600_000;
+/** Where a window ends that runs past the calendar. Databases hold no finer fraction. */
+const LAST_END = Timestamp.from('9999-12-31T23:59:59.999999Z');
+
 const toMilliseconds = ({ seconds, nanos }: Timestamp): number => seconds * 1000 + Math.floor(nanos / 1e6);
 
 function toTime(milliseconds: number): Timestamp {
@@ -66,7 +71,11 @@ export const windowAgg = defineAggregate<Row, Group, Row, typeof WindowOptions, 
         : paneWindows(aggregation, new WindowGrid(lengthOf(slide!), zone), widthOf(options)),
       keyOf: rowMapper<Window | null>(
         columns.map(({ name }) => name),
-        [...keys, (_, window) => window && asTime(window.start), (_, window) => window && asTime(window.end)],
+        [
+          ...keys,
+          (_, window) => window && asTime(window.start),
+          (_, window) => window && asTime(window.end.compare(LAST_END) > 0 ? LAST_END : window.end),
+        ],
       ),
     };
   },
@@ -95,6 +104,7 @@ export const windowAgg = defineAggregate<Row, Group, Row, typeof WindowOptions, 
       const time = row[options.time] as Timestamp | string | null;
       return time === null ? null : toMilliseconds(Timestamp.from(time, 'UTC'));
     },
+    now: ({ input, options }) => Date.now() + (input.column(options.time)!.type === 'timestamp' ? 0 : LATEST_ZONE_MS),
     isLate: (time, watermark, { resources }) =>
       time < watermark && resources.kind.isLate(toTime(time), toTime(watermark)),
     close(group, key, { from, to }, { resources: { aggregation, kind, keyOf } }) {

@@ -3,12 +3,22 @@ import { Timestamp } from '../../sdk/index.js';
 export const DAY = 86_400;
 /** A Monday, from which windows of days and weeks are counted. Months are counted from January of its year. */
 const ORIGIN = Date.UTC(2000, 0, 3) / 1000;
+const [FIRST_SECOND, LAST_SECOND] = [
+  Date.parse('0001-01-01T00:00:00Z') / 1000,
+  Date.parse('9999-12-31T23:59:59Z') / 1000,
+];
 const MOST_CACHED_DAYS = 50_000;
 
 /** A length of time on the calendar: months, or else seconds. */
 export interface Length {
   readonly months: number;
   readonly seconds: number;
+}
+
+/** A window's start or end, which is cut off where the calendar is. */
+export function boundAt(seconds: number, nanos = 0): Timestamp {
+  if (seconds > LAST_SECOND) return Timestamp.fromEpoch(LAST_SECOND, 999_999_999);
+  return Timestamp.fromEpoch(Math.max(seconds, FIRST_SECOND), nanos);
 }
 
 const modulo = (value: number, by: number): number => ((value % by) + by) % by;
@@ -69,7 +79,11 @@ export class WindowGrid {
 
   #offset(moment: number): number {
     if (this.#zone === 'UTC') return 0;
-    const ask = (at: number): number => Date.parse(`${Timestamp.fromEpoch(at).toLocal(this.#zone)}Z`) / 1000 - at;
+    const ask = (wanted: number): number => {
+      // The clocks of a zone may show a day that is outside the calendar. None changes its offset so near to its ends.
+      const at = Math.min(Math.max(wanted, FIRST_SECOND + DAY), LAST_SECOND - DAY);
+      return Date.parse(`${Timestamp.fromEpoch(at).toLocal(this.#zone)}Z`) / 1000 - at;
+    };
     const day = Math.floor(moment / DAY);
     let offset = this.#offsets.get(day);
     if (offset === undefined) {

@@ -1,5 +1,5 @@
-import { Timestamp } from '../../sdk/index.js';
-import type { Aggregation } from '../../sdk/index.js';
+import type { Aggregation, Timestamp } from '../../sdk/index.js';
+import { boundAt } from './window-grid.js';
 import type { WindowGrid } from './window-grid.js';
 
 export interface Window {
@@ -53,8 +53,8 @@ export function paneWindows(
         for (let index = 0; index < width; index++) {
           const start = edges[index]!;
           if (!windows.has(start)) {
-            const end = Timestamp.fromEpoch(edges[index + width]!);
-            windows.set(start, { start: Timestamp.fromEpoch(start), end, totals: aggregation.create() });
+            const end = boundAt(edges[index + width]!);
+            windows.set(start, { start: boundAt(start), end, totals: aggregation.create() });
           }
           aggregation.merge(windows.get(start)!.totals, panes.get(pane));
         }
@@ -98,7 +98,7 @@ export function sessionWindows(aggregation: Aggregation, gap: number): WindowKin
     add(sessions, time, add) {
       const totals = aggregation.create();
       add(totals);
-      insert(sessions, { start: time, end: Timestamp.fromEpoch(time.seconds + gap, time.nanos), totals });
+      insert(sessions, { start: time, end: boundAt(time.seconds + gap, time.nanos), totals });
     },
     merge: (left, right) => right.forEach((session) => insert(left, session)),
     windows: (sessions) => sessions,

@@ -5,9 +5,13 @@ import type { LaneStage } from './lane-stage.js';
 import { emptyFlow } from './work.js';
 import type { Flow, Work } from './work.js';
 
+/** How far a producer's clock may run ahead of this one. */
+const CLOCK_SKEW_MS = 3_600_000;
+
 /**
  * Parts a stream's rows into those that a window stage can still take and the late ones, and reports their latest event
- * time. Late rows are rejected unless `keepsLate`. In a bounded job no row is late.
+ * time. Late rows are rejected unless `keepsLate`. A row from the future is rejected, and no row takes the event time
+ * past the present, where it would make the rows that follow late. In a bounded job every row is taken.
  */
 export async function gateLate(
   stage: LaneStage<Aggregate>,
@@ -19,12 +23,15 @@ export async function gateLate(
   if (watermark === undefined) return { timely: flow, late: emptyFlow() };
   return work.as(stage, async (counts) => {
     const context = await stage.setUp();
-    const { timeOf, isLate } = stage.plugin.eventTime!;
+    const { timeOf, isLate, now } = stage.plugin.eventTime!;
+    const present = now?.(context) ?? Date.now();
     const [timely, late] = [emptyFlow(), emptyFlow()];
     let latest = -Infinity;
     flow.rows.forEach((row, index) => {
       const [time, line] = [timeOf(row, context), flow.lines[index]!];
-      latest = Math.max(latest, time ?? -Infinity);
+      if (time !== null && time > present + CLOCK_SKEW_MS)
+        return work.reject(stage, new Invalid('its event time is in the future'), line, { row });
+      latest = Math.max(latest, Math.min(time ?? -Infinity, present));
       const into = time !== null && !isLate(time, watermark, context) ? timely : keepsLate ? late : undefined;
       into?.rows.push(row);
       into?.lines.push(line);

@@ -74,8 +74,7 @@ export class LaneProgram {
     const stage = this.#stage<Operator>(step.stage);
     const read = [...step.outputs].filter(([, steps]) => steps.length > 0);
     const readers = new Map(read.map(([output, steps]) => [output, this.#fanOut(steps, stage.outputs.get(output)!)]));
-    const plain = compileOperate(stage, [...readers.keys()]);
-    const operate = stage.input.traits.changes ? passingChanges(stage, [...readers.keys()], plain) : plain;
+    const operate = (stage.input.traits.changes ? passingChanges : compileOperate)(stage, [...readers.keys()]);
     return async (flow, work, last) => {
       for (const [output, rows] of await operate(flow, work)) await readers.get(output)!(rows, work, last);
     };

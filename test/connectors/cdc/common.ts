@@ -184,6 +184,11 @@ export function sharedCodeCases(server) {
     await job.source.run(
       "delete from items where id = 1; update items set name = 'long' where id = 2; update items set name = 'x' where id = 3",
     );
+    expect(await job.tryToCatchUp()).toMatchObject({
+      exitCode: 65,
+      error: { message: expect.stringMatching(/row of items with id = 2 .*column "name"/) },
+    });
+    job.edit({ job: { rejects: { changes: 'skip' } } });
     await job.catchUp();
     expect(await job.target.run(ALL_ITEMS)).toEqual([
       ['2', 'b'],

@@ -118,7 +118,9 @@ export function mysqlCases(server, title) {
   });
 
   test('a value that no contract type holds is rejected, as it is from a query', async () => {
-    const job = await mirror(server, 'create table odd (id int primary key, span time(2), day date)');
+    const job = await mirror(server, 'create table odd (id int primary key, span time(2), day date)', {
+      job: { rejects: { changes: 'skip' } },
+    });
     await job.catchUp();
     await job.source.run("insert into odd values (1, '-100:00:00.25', null), (2, null, '0000-00-00'), (3, null, null)");
     await job.catchUp();

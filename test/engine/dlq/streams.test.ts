@@ -52,7 +52,10 @@ test('the rows of a stream of many tables go each to its own, and its positions 
 test('old changes are applied only with --overwrite', async () => {
   const changes = source({ id: 'int', n: 'int' }, { options: { key: ['id'] } });
   const mirror = { id: 'copy', type: 'sink', connector: 'mirror', inputs: ['least'] };
-  const project = streamProject([changes, least, mirror], { files: { 'least.mjs': LEAST(0) } });
+  const project = streamProject([changes, least, mirror], {
+    files: { 'least.mjs': LEAST(0) },
+    job: { rejects: { changes: 'skip' } },
+  });
   project.produce(
     'p',
     [

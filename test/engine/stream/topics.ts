@@ -54,10 +54,13 @@ export const mirror = defineSink({
   async publish(commit, { root, stage, schema }) {
     const file = root + '/' + stage + '.json';
     let table = json(file, {});
+    let index = -1;
     for await (const rows of commit.batches()) {
       for (const { $change, ...row } of rows) {
         const key = schema.traits.key.map((name) => row[name]).join();
-        if ($change === 'truncate') table = {};
+        index++;
+        if (row.name === 'refused') commit.reject(index, 'no room');
+        else if ($change === 'truncate') table = {};
         else if ($change === 'delete') delete table[key];
         else table[key] = row;
       }

@@ -58,6 +58,33 @@ describe('window_agg in an unbounded job', () => {
     expect((await project.catchUp()).stderr).toContain('its windows were kept while "read" starts at a new place');
   });
 
+  it('rejects only a row from the future, and lets no clock that runs ahead close a window early', async () => {
+    const options = { size: '1m', allowed_lateness: '5m' };
+    const project = streamProject([source(COLUMNS), windows(options), table('counts', 'windows')]);
+    const inMinutes = (minutes) => ({ at: new Date(Date.now() + minutes * 60_000).toISOString(), user: 'now' });
+    for (const rows of [[at(1), { at: '2099-01-01T00:00:00Z', user: 'u' }], [at(2), inMinutes(50)], [inMinutes(-1)]]) {
+      project.produce('a', rows);
+      expect((await project.catchUp()).code).toBe(0);
+    }
+    expect(counted(project)).toEqual(['u 0 2']);
+    expect(project.deadLetters()).toMatchObject([{ reason: 'its event time is in the future' }]);
+  });
+
+  it.each([
+    ['Asia/Shanghai', '9999-12-30T12:00:00Z', '9999-12-29T16:00:00Z,9999-12-30T16:00:00Z'],
+    ['Asia/Shanghai', '9999-12-31T23:59:59Z', '9999-12-31T16:00:00Z,9999-12-31T23:59:59.999999Z'],
+    ['Etc/GMT+5', '0001-01-01T00:00:00Z', '0001-01-01T00:00:00Z,0001-01-01T05:00:00Z'],
+  ])('places a day in %s at the ends of the calendar: %s', async (timezone, time, bounds) => {
+    const read = { ...source(COLUMNS), connector: 'file', options: { path: 'in.csv' } };
+    const write = { ...table('write', 'windows'), connector: 'file', options: { path: 'out.csv' } };
+    const project = streamProject([read, windows({ size: '1d', timezone }), write], {
+      files: { 'in.csv': `at,user\n${time},u\n` },
+    });
+    const { code, stderr } = await project.submit([], { here: true });
+    expect(code, stderr).toBe(0);
+    expect(project.read('out.csv')).toContain(`u,${bounds},1`);
+  });
+
   it.each([
     { window: 'sliding', size: '1m', slide: '20s' },
     { window: 'session', gap: '9s' },

@@ -57,7 +57,7 @@ export interface RunContext<Options = Record<string, unknown>> extends StageCont
 }
 
 /** Why a connector is being called. Only `run` and `replay` publish; `backfill` publishes and leaves the watermark alone. */
-export type Purpose = 'run' | 'backfill' | 'replay' | 'preview' | 'validate';
+export type Purpose = 'run' | 'backfill' | 'replay' | 'preview' | 'validate' | 'verify';
 
 /** A connector's view on the main thread, where all of its I/O happens. */
 export interface IoContext<Options, Connection> extends RunContext<Options> {

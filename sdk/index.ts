@@ -20,6 +20,7 @@ export * from './lineage.js';
 export { defineOperator } from './operator.js';
 export type * from './operator.js';
 export * from './params.js';
+export type * from './read-back.js';
 export { defineRelation } from './relation.js';
 export type * from './relation.js';
 export { defineSink } from './sink.js';

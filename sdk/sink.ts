@@ -3,6 +3,7 @@ import type { Json, Row } from './column.js';
 import type { ConnectorSpec, IoContext, MaybePromise, OptionsOf, PlanContext, StageContext } from './context.js';
 import type { Invalid } from './errors.js';
 import type { Lineage } from './lineage.js';
+import type { ReadBack } from './read-back.js';
 import type { Schema } from './schema.js';
 
 /** Encoded rows. The engine stages them on disk and gives them back, in input order, in a `Commit`. */
@@ -167,6 +168,8 @@ export interface SinkSpec<OptionsSpec, ConnectionSpec, Resources, Target> extend
     commitId: string,
     context: SinkContext<OptionsOf<OptionsSpec>, OptionsOf<ConnectionSpec>, Resources, Target>,
   ): MaybePromise<void>;
+  /** For `jdf verify`, after `setup` and `inspect`. A sink without it is reported as not verified. */
+  readonly readBack?: ReadBack<SinkContext<OptionsOf<OptionsSpec>, OptionsOf<ConnectionSpec>, Resources, Target>>;
   teardown?(
     context: SinkContext<OptionsOf<OptionsSpec>, OptionsOf<ConnectionSpec>, Resources, Target | undefined>,
   ): MaybePromise<void>;

@@ -64,7 +64,8 @@ async function checkpointUntil(stop: AbortSignal, attempt: Attempt, flow: Flow):
   }
 }
 
-const enforcesBudget = ({ request, key }: Run): boolean => request.replay?.enforcesBudget ?? key.purpose !== 'preview';
+const enforcesBudget = ({ request, key }: Run): boolean =>
+  request.replay?.enforcesBudget ?? (key.purpose !== 'preview' && key.purpose !== 'verify');
 
 /** Checks the ledger, the rules and the budget, once every row is staged. */
 export async function judgeRows(attempt: Attempt, written: Plan, state: RunState): Promise<void> {

@@ -50,6 +50,13 @@ export type Column = ColumnType & {
   readonly description?: string;
   /** JSON Schema keywords beyond the type (`enum`, `pattern`, `minimum`…). Only sources check them. */
   readonly constraints?: { readonly [keyword: string]: Json };
+  /** The source's own type, from its `discover`. A sink sees it where the column is a copy and it takes that `system`. */
+  readonly native?: { readonly system: string; readonly type: Json };
+  /**
+   * Set by the engine. `all`: any value may be a `NativeValue`. `json`: a document may be one. `blocked`: a sink would keep
+   * a document's text, but it is parsed on the way, so the source rejects one that parsing changes.
+   */
+  readonly verbatim?: 'all' | 'json' | 'blocked';
   /** Validation only: a problem that was already reported hides this column's type, so no check should repeat it. */
   readonly unchecked?: boolean;
 };

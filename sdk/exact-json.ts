@@ -1,6 +1,7 @@
 import type { JsonData } from './column.js';
 import { Decimal, parseDecimal } from './decimal.js';
 import { DataError } from './errors.js';
+import { NativeValue } from './native-value.js';
 import { quoteValue } from './quote-value.js';
 
 /** Deeper data would overflow the stack of whatever walks it later. */
@@ -169,6 +170,7 @@ function write(value: unknown, depth: number): string {
   if (value === null || value === undefined) return 'null';
   if (typeof value === 'object') {
     if (value instanceof Decimal || value instanceof ExactNumber) return value.toString();
+    if (value instanceof NativeValue && value.isJson) return value.toString();
     if (value instanceof Uint8Array) return `"${base64Text(value)}"`;
     if (depth > MAX_JSON_DEPTH + 10)
       throw new DataError('cannot write JSON that contains itself or is nested so deeply');

@@ -34,6 +34,7 @@ export type { Interval } from './calendar.js';
 export { Decimal } from './decimal.js';
 export type { DecimalLike, RoundingMode } from './decimal.js';
 export { ExactNumber, parseJson, stringifyJson } from './exact-json.js';
+export { NativeValue } from './native-value.js';
 export { isTimeZone } from './time-zone.js';
 export { Timestamp } from './timestamp.js';
 export type { TimestampLike } from './timestamp.js';

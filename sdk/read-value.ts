@@ -2,6 +2,7 @@ import type { Column, Value } from './column.js';
 import { converters, jsonOrRefusal } from './convert-value.js';
 import { Invalid } from './errors.js';
 import { parseJson } from './exact-json.js';
+import { holdsNative, markedNative } from './native-value.js';
 import {
   scanDate,
   scanDateTime,
@@ -76,11 +77,13 @@ export function valueReader(column: Column, timezone: string | undefined): Value
   const readText = column.type === 'json' || column.type === 'string' ? undefined : textReader(column, timezone);
   const whenNull = nullFor(column, 'the value is null');
   const whenMissing = nullFor(column, 'the value is missing');
+  const mayBeNative = holdsNative(column);
 
   return function read(value): Value | Invalid {
     if (typeof value === 'string') return readText === undefined ? value : readText(value, 0, value.length);
     if (value === null) return whenNull;
-    if (value !== undefined) return convert(value, column, zone) ?? whenNull;
+    if (value !== undefined)
+      return (mayBeNative ? markedNative(value, column) : undefined) ?? convert(value, column, zone) ?? whenNull;
     if (column.default === undefined) return whenMissing;
     // Each row gets an object of its own, because operators may change rows in place.
     return read(typeof column.default === 'object' ? structuredClone(column.default) : column.default);

@@ -77,6 +77,8 @@ export interface SinkTraits {
   readonly allowsPartial?: boolean;
   /** The sink applies a change stream, deletes included. Its schema then ends in `CHANGE_COLUMN`. */
   readonly takesChanges?: boolean;
+  /** The systems whose own types and `NativeValue`s the encoder takes, and `json` where it takes documents as text. */
+  readonly takesNative?: readonly string[];
   /** A sink with an encoder may call `Commit.reject` in this run, so the engine stages the rows beside the bytes. */
   readonly rejectsLate?: boolean;
   /** For `write`: the most rows in one call (default `batch_size`), and the most calls at once (default 1). */

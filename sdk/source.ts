@@ -273,6 +273,8 @@ export interface SourceSpec<OptionsSpec, ConnectionSpec, Resources, Data, Positi
   read(
     context: ReadContext<OptionsOf<OptionsSpec>, OptionsOf<ConnectionSpec>, Resources, Data, Position>,
   ): AsyncIterable<Chunk<Position>> | Iterable<Chunk<Position>>;
+  /** The decoder heeds a column's `verbatim`, which the engine then sets. */
+  readonly givesNative?: boolean;
   /** Called once in each worker that gets a `ByteChunk`. */
   decoder?(context: DecoderContext<OptionsOf<OptionsSpec>>): MaybePromise<Decoder>;
   /** Gets each split's last position, before each commit. Changes nothing itself. Never called for a backfill or a replay. */

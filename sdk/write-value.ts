@@ -1,10 +1,16 @@
 import type { Column, Value } from './column.js';
 import { Decimal } from './decimal.js';
 import { base64Text, doubleText, stringifyJson } from './exact-json.js';
+import { NativeValue, holdsNative } from './native-value.js';
 import { Timestamp } from './timestamp.js';
 
 /** The text form of a column's values, which `textReader` reads back unchanged. NULL is the format's job. */
-export function textWriter({ type, scale }: Column): (value: Value) => string {
+export function textWriter(column: Column): (value: Value) => string {
+  const write = typedWriter(column);
+  return holdsNative(column) ? (value) => (value instanceof NativeValue ? value.toString() : write(value)) : write;
+}
+
+function typedWriter({ type, scale }: Column): (value: Value) => string {
   switch (type) {
     case 'string':
     case 'date':

@@ -1,13 +1,9 @@
 // Follows each column of a planned job back to the datasets that it is read from.
 import { CHANGE_COLUMN, uses } from '../../sdk/index.js';
 import type { ColumnUse, Lineage, Schema, Use } from '../../sdk/index.js';
-import { Diagnostics } from '../job/diagnostics.js';
 import type { InputReference } from '../job/job.js';
-import { withoutChange } from '../plan/change-schema.js';
-import { schemaContext } from '../plan/plan-stage.js';
-import { outputOf } from '../plan/plan.js';
-import type { DraftPlan, DraftStage } from '../plan/plan.js';
-import { planContext } from '../plan/stage-context.js';
+import type { DraftStage } from '../plan/plan.js';
+import { lineageOf } from '../plan/stage-lineage.js';
 import { fieldNamed } from './check-source.js';
 import type { DatasetNode } from './datasets.js';
 import type { Endpoint, Survey } from './survey.js';
@@ -94,28 +90,6 @@ function guessed(stage: string, names: readonly string[], read: Stream): Stream 
 }
 
 const namesOf = (schema: Schema | undefined): string[] => schema?.names.filter((name) => name !== CHANGE_COLUMN) ?? [];
-
-/** Asks a transform. Undefined where it doesn't say, or can't. */
-async function lineageOf(planned: DraftStage, { job, table, stages }: DraftPlan): Promise<Lineage | undefined> {
-  const schemaOf = (from: InputReference): Schema | undefined =>
-    stages.has(from.stage) ? outputOf(stages.get(from.stage)!, from.output) : undefined;
-  const { stage } = planned;
-  const input = planned.input && withoutChange(planned.input);
-  const context = planContext(job, table, planned, input, new Diagnostics());
-  try {
-    if (planned.kind === 'relation') {
-      const inputs = stage.inputs.map((from) => ({ name: from.written, schema: schemaOf(from)! }));
-      return inputs.every(({ schema }) => schema) ? await planned.plugin.lineage?.(inputs, context) : undefined;
-    }
-    if (planned.kind !== 'operator' && planned.kind !== 'aggregate') return undefined;
-    const broadcast = Object.fromEntries(Object.entries(stage.broadcast).map(([name, from]) => [name, schemaOf(from)]));
-    const full = schemaContext(planned, { context, input, broadcast, stages: [...stages.keys()] });
-    return full && (await planned.plugin.lineage?.(input!, full));
-  } catch {
-    // Validation reports what is wrong with the stage.
-    return undefined;
-  }
-}
 
 function sourceStream(
   { output }: DraftStage,

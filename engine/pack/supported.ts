@@ -1,6 +1,7 @@
 import { Decimal } from '../../sdk/decimal.js';
 import { JdfError } from '../../sdk/errors.js';
 import { ExactNumber, isPlainObject, MAX_JSON_DEPTH } from '../../sdk/exact-json.js';
+import { NativeValue } from '../../sdk/native-value.js';
 import { Timestamp } from '../../sdk/timestamp.js';
 
 /** Leaves room for the deepest `json` value inside a row inside an accumulator. */
@@ -12,7 +13,13 @@ export class Unsupported extends Error {}
 /** Immutable, and so safe to share. */
 export function isAtom(value: unknown): boolean {
   if (typeof value !== 'object') return typeof value !== 'function' && typeof value !== 'symbol';
-  return value === null || value instanceof Decimal || value instanceof Timestamp || value instanceof ExactNumber;
+  return (
+    value === null ||
+    value instanceof Decimal ||
+    value instanceof Timestamp ||
+    value instanceof ExactNumber ||
+    value instanceof NativeValue
+  );
 }
 
 /** Each child with its step in a path. A Map's keys are data, and stay out of messages. */

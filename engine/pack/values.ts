@@ -1,6 +1,7 @@
 /// <reference lib="es2024.string" />
 import { Decimal } from '../../sdk/decimal.js';
 import { ExactNumber, isPlainObject, setField } from '../../sdk/exact-json.js';
+import { NativeValue } from '../../sdk/native-value.js';
 import { Timestamp } from '../../sdk/timestamp.js';
 import { packMessage, unpackMessage } from './message.js';
 import type { Plain } from './message.js';
@@ -20,6 +21,7 @@ const DATE = 8;
 const MINUS_ZERO = 9;
 const LONG_BIGINT = 10;
 const UTF16 = 11;
+const NATIVE = 12;
 
 const BYTE_ORDER_MARK = 0xfeff;
 
@@ -50,6 +52,7 @@ function lowerObject(value: object, keys: Map<string, number>, depth: number): P
   if (value instanceof Timestamp) return [TIMESTAMP, value.seconds, value.nanos];
   if (value instanceof Uint8Array) return value;
   if (value instanceof ExactNumber) return [EXACT_NUMBER, value.text];
+  if (value instanceof NativeValue) return [NATIVE, lower(value.text, keys, depth), value.isJson];
   if (value instanceof Date) return [DATE, value.getTime()];
   if (depth > MAX_DEPTH) throw new Unsupported();
 
@@ -105,6 +108,8 @@ function raise(plain: Plain, keys: readonly string[]): unknown {
       return Timestamp.fromEpoch(first as number, plain[2] as number);
     case EXACT_NUMBER:
       return new ExactNumber(first as string);
+    case NATIVE:
+      return new NativeValue(raise(first, keys) as string, plain[2] as boolean);
     case DATE:
       return new Date(first as number);
     case MINUS_ZERO:

@@ -1,4 +1,4 @@
-import { Invalid, isTimeZone, parseJson, rowLiteral, Schema, stringifyJson } from '../../sdk/index.js';
+import { Invalid, isTimeZone, NativeValue, parseJson, rowLiteral, Schema, stringifyJson } from '../../sdk/index.js';
 import type { Batch, Column, JdfError, OptionPath, PlanContext, Row, Value } from '../../sdk/index.js';
 
 export type Reporter = Pick<PlanContext, 'problem'>;
@@ -73,7 +73,9 @@ export function rowMapper<Extra = void>(
 /** Copies a value that goes into several rows, if a later operator could change it in place. */
 export function unshared({ type }: Column): (value: Value) => Value {
   if (type === 'bytes') return (value) => value && new Uint8Array(value as Uint8Array);
-  return type === 'json' ? (value) => parseJson(stringifyJson(value)) : (value) => value;
+  return type === 'json'
+    ? (value) => (value instanceof NativeValue ? value : parseJson(stringifyJson(value)))
+    : (value) => value;
 }
 
 /** The batch of what `convert` makes of each row. A row that gives an `Invalid` is rejected. */

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { Decimal, Invalid, Timestamp, rowLiteral, typeLabel, valueReader } from '../../../sdk/index.js';
+import { Decimal, Invalid, NativeValue, Timestamp, rowLiteral, typeLabel, valueReader } from '../../../sdk/index.js';
 import type { Column, Row, Schema, TypeName, Value } from '../../../sdk/index.js';
 import { cloneValue } from '../../pack/values.js';
 
@@ -54,6 +54,7 @@ function closerLook(column: Column, absentIsNull: boolean): (value: unknown, row
       return column.default !== undefined || absentIsNull ? read(undefined) : refuse('it is missing');
     if (value === null || value === undefined)
       return column.nullable ? null : refuse(`it is ${value}, but the column is not nullable`);
+    if (value instanceof NativeValue) return value;
     if (!ACCEPTS[column.type](value))
       return refuse(`${typeLabel(column)} was expected, not ${describe(value, column)}`);
     return read(column.type === 'json' || column.type === 'bytes' ? cloneValue(value) : value);

@@ -1,4 +1,5 @@
 import { stringifyJson } from '../../../sdk/index.js';
+import { withNativeMarks } from '../../../sdk/native-value.js';
 import type { Invalid, Row } from '../../../sdk/index.js';
 import { formatOrigin, originOf } from '../../dlq/letter.js';
 import { FaultError, toFault } from '../../fault.js';
@@ -97,7 +98,7 @@ export class Work {
     content: { row: object } | { raw: string },
   ): void {
     this.counts(stage).rejected++;
-    const text = 'raw' in content ? content : { row: stringifyJson(content.row) };
+    const text = 'raw' in content ? content : { row: stringifyJson(withNativeMarks(content.row)) };
     this.outcome.rejects.push({
       stage: stage.id,
       reason: stage.hide(reason),

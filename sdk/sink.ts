@@ -41,6 +41,8 @@ export interface Commit {
   pieces(partition?: string): AsyncIterable<Piece>;
   /** The rows in input order, for a sink with no encoder. */
   batches(): AsyncIterable<Row[]>;
+  /** With `guardsRemovals`: one row for each that the sink or a stage above it has rejected. */
+  rejectedRows?(): AsyncIterable<RejectedRows>;
   /** Tells the ledger how many rows the target itself says it took. Throws where that and the rejects don't add up to `rows`. */
   confirm(rows: number): void;
   /** Sends a row that the far side refused to the dead-letter queue, by its index in the commit. Needs `rejectsLate`. */
@@ -51,9 +53,28 @@ export interface Commit {
   saveProgress(progress: Json): Promise<void>;
 }
 
+/** What the stages above a sink tell about its rows, for a sink that chooses its own mode. */
+export interface Upstream {
+  /** `table`: each run gives all of one source table. `new`: only what earlier runs have not given. */
+  readonly extent: 'table' | 'new' | 'unknown';
+  /** False where the schema's key has passed a team's own operator, which may have repeated or changed it. */
+  readonly keyIsCertain: boolean;
+  /** In a job that reads many tables: all of them, once they are listed. */
+  readonly tables: readonly string[];
+}
+
+/** What is known of rows that were rejected on their way to a sink, under its schema. NULL stands for an unknown value. */
+export interface RejectedRows {
+  readonly rows: readonly Row[];
+  /** The values come from columns of the same name, which a stage in between may have changed. */
+  readonly guessed: boolean;
+}
+
 export interface SinkTraits {
   /** What is written, for plans: `out/daily.csv`, `table summary`. Two sinks that replace one label are refused. */
   readonly label?: string;
+  /** Equal for two stages that write one target through one connection. The default is `label`, ignoring case. */
+  readonly destination?: string;
   /** The table that is written. The default, for lineage, is one named by `label`. */
   readonly dataset?: Dataset;
   /**
@@ -70,11 +91,20 @@ export interface SinkTraits {
   readonly keepsOtherPartitions?: boolean;
   /** A row overwrites the row that has its key. */
   readonly upserts?: boolean;
+  /** With `upserts`: that is the sink's own choice, so no other sink may write its target. */
+  readonly upsertsByDefault?: boolean;
   /** With `upserts`: the key's columns, and whether the target itself keeps the newer of two rows. A replay asks. */
   readonly key?: readonly string[];
   readonly keepsNewest?: boolean;
   /** The user has said that a partial input is meant (`allow_partial`). */
   readonly allowsPartial?: boolean;
+  /** With `replaces` and `upserts`: the user has said that an input with no rows removes every key (`allow_empty`). */
+  readonly allowsEmpty?: boolean;
+  /**
+   * The sink keeps the keys of `Commit.rejectedRows`, and itself refuses to delete for an empty input. Without this, the
+   * engine stops a sink that `replaces` and `upserts` in both cases.
+   */
+  readonly guardsRemovals?: boolean;
   /** The sink applies a change stream, deletes included. Its schema then ends in `CHANGE_COLUMN`. */
   readonly takesChanges?: boolean;
   /** The systems whose own types and `NativeValue`s the encoder takes, and `json` where it takes documents as text. */
@@ -95,6 +125,8 @@ export interface SinkSetupContext<Options, Connection> extends IoContext<Options
    * is newer passes each row whose key exists to `Commit.reject`. That needs no `rejectsLate`.
    */
   readonly keepExisting: boolean;
+  /** Absent where a later process finishes a commit. */
+  readonly upstream?: Upstream;
 }
 
 export interface SinkContext<Options, Connection, Resources, Target> extends SinkSetupContext<Options, Connection> {
@@ -128,6 +160,7 @@ export interface SinkSpec<OptionsSpec, ConnectionSpec, Resources, Target> extend
       readonly connection: OptionsOf<ConnectionSpec> | undefined;
       /** Undefined where the input's schema can't be known offline; `plan` is then called again before the run. */
       readonly schema: Schema | undefined;
+      readonly upstream?: Upstream;
     },
   ): MaybePromise<SinkTraits | void>;
   /** Makes the checks of `inspect` offline, against the catalog. Its result lists the columns written; `{}` keeps the names. */

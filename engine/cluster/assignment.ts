@@ -112,13 +112,15 @@ export async function withJob<T>(
   const { host, signal, worker, record } = assignment;
   const diagnostics = new Diagnostics();
   const job = await loadAssigned(assignment, diagnostics);
-  const table = index === undefined ? undefined : (await record.get('tables'))?.[index];
+  const tables = index === undefined ? undefined : await record.get('tables');
+  const table = tables?.[index!];
   const startLane = (): Lane => new Lane({ file: host.laneFile, memory: job.settings.memory });
   const lanes = movesRows ? new LaneSupply(startLane) : { take: startLane, close() {} };
   let store: StateStore | undefined;
   try {
     await host.startTelemetry?.(job.project);
     const planner = await Planner.create(job, host, diagnostics);
+    if (tables) await planner.setTables(tables);
     async function plan(discovered?: ReadonlyMap<string, Schema>): Promise<DraftPlan> {
       const planned = await planner.plan(diagnostics, { table, discovered });
       checkForCluster(planned, diagnostics);

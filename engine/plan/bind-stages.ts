@@ -1,3 +1,4 @@
+import type { Upstream } from '../../sdk/index.js';
 import { checkOptions } from '../job/check-options.js';
 import { connectionKind } from '../job/connections.js';
 import type { Diagnostics } from '../job/diagnostics.js';
@@ -19,6 +20,8 @@ export interface BoundStage<P extends Plugin = Plugin> {
   readonly connection: Options | undefined;
   /** The modules of the plugin formats that it may use. */
   readonly formatModules?: readonly string[];
+  /** Of a sink that has been planned. */
+  readonly upstream?: Upstream;
 }
 
 function checkConnection(stage: Stage, plugin: Plugin, job: Job, diagnostics: Diagnostics): Options | undefined {

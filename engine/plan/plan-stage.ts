@@ -168,7 +168,10 @@ async function planAggregate(bound: BoundStage<Aggregate>, around: Surroundings)
   const { keys: declared = [] } = bound.plugin;
   const { context, diagnostics, input } = around;
   const before = diagnostics.errorCount;
-  const output = await transformOutput(bound, around);
+  const made = await transformOutput(bound, around);
+  // A team's own aggregate may give the input's columns, but its rows are groups.
+  const inherited = made && 'module' in bound.reference && made.traits.key === input?.traits.key;
+  const output = inherited ? new Schema(made.columns, { ...made.traits, key: undefined }) : made;
   const keys =
     (typeof declared === 'function' ? await ask(bound, diagnostics, () => declared(bound.options)) : declared) ?? [];
   // The operator's own `schema` has usually said so already, at the right option.

@@ -1,7 +1,7 @@
 import type { Schema } from '../../sdk/index.js';
 import { compileConstraints } from '../contract/constraints.js';
 import { toFault } from '../fault.js';
-import type { Diagnostics } from '../job/diagnostics.js';
+import { Diagnostics } from '../job/diagnostics.js';
 import type { InputReference, Job } from '../job/job.js';
 import { findStorage } from '../shared/storage.js';
 import { bindStages } from './bind-stages.js';
@@ -17,6 +17,8 @@ import type { Host } from './registry.js';
 import { checkRules } from './rules.js';
 import { unionOf } from './schema-fit.js';
 import { planContext } from './stage-context.js';
+import { TableTargets } from './table-targets.js';
+import { upstreamOf } from './upstream.js';
 
 export interface PlanOptions {
   readonly table?: string;
@@ -29,6 +31,7 @@ export class Planner {
   readonly job: Job;
   readonly registry: Registry;
   readonly bound: ReadonlyMap<string, BoundStage>;
+  #targets = new TableTargets();
 
   constructor(job: Job, registry: Registry, bound: ReadonlyMap<string, BoundStage>) {
     this.job = job;
@@ -52,12 +55,20 @@ export class Planner {
     return new Planner(job, registry, await bindStages(job, registry, diagnostics));
   }
 
+  /** Call with all tables of a source that has many, so that each one's plan is checked against the others'. */
+  async setTables(tables: readonly string[]): Promise<void> {
+    const targets = new TableTargets();
+    for (const table of tables) targets.add(await this.plan(new Diagnostics(), { table }));
+    this.#targets = targets;
+  }
+
   async plan(diagnostics: Diagnostics, { table, discovered }: PlanOptions = {}): Promise<DraftPlan> {
     const job =
       table === undefined ? this.job : jobForTable(this.job, new StageGraph(this.job.stages).ordered(), table);
     const graph = new StageGraph(job.stages);
     const ids = job.stages.map(({ id }) => id);
     const stages = new Map<string, DraftStage>();
+    const plan = { job, table, graph, stages };
     const schemaOf = (from: InputReference): Schema | undefined => {
       const read = stages.get(from.stage);
       // Before the table is known, so is not whether a transform with `tables` applies.
@@ -68,7 +79,8 @@ export class Planner {
     for (const stage of graph.ordered()) {
       const found = this.bound.get(stage.id);
       if (found === undefined) continue;
-      const bound = { ...found, stage };
+      const upstream = stage.type === 'sink' ? upstreamOf(plan, stage.id, this.#targets.tables) : undefined;
+      const bound = { ...found, stage, upstream };
       const inputs = stage.inputs.map(schemaOf);
       const readsUnion = bound.plugin.kind !== 'relation' || inputs.length === 1;
       const known = readsUnion && inputs.length > 0 && !inputs.includes(undefined);
@@ -88,8 +100,8 @@ export class Planner {
         diagnostics.errorCount === errorsBefore && planned.output?.columns.every(({ unchecked }) => !unchecked);
       stages.set(stage.id, isSound ? await planCompanions(job, table, planned, diagnostics) : planned);
     }
-    const plan = { job, table, graph, stages };
     checkRules(plan, diagnostics);
+    this.#targets.check(plan, diagnostics);
     return plan;
   }
 }

@@ -6,8 +6,9 @@ import { consumedInputIsNotReplaced } from './consumed-input.js';
 import { referencesOf } from './graph.js';
 import { stagesOf, targetKey } from './plan.js';
 import type { DraftPlan, DraftStage } from './plan.js';
-import { belowSources, STREAM_RULES } from './stream-rules.js';
+import { STREAM_RULES } from './stream-rules.js';
 import { sensitiveColumnsAreMasked } from './sensitive.js';
+import { destinationOf } from './table-targets.js';
 
 export type Rule = (plan: DraftPlan, diagnostics: Diagnostics) => void;
 
@@ -68,7 +69,6 @@ const keysSuitThePlugin: Rule = (plan, diagnostics) => {
 };
 
 const retryClassesAreHonoured: Rule = (plan, diagnostics) => {
-  const mayInheritKey = new Set([...belowSources(plan, 'changes'), ...belowSources(plan, 'manyTables')]);
   for (const planned of plan.stages.values()) {
     const { retryClass, place } = planned.stage;
     const refuse = (reason: string, hint: string): void =>
@@ -80,7 +80,7 @@ const retryClassesAreHonoured: Rule = (plan, diagnostics) => {
       refuse("what it has written can't be taken back", 'use retry_class: none, or write a file');
     } else if (planned.kind === 'sink' && retryClass === 'safe' && !planned.traits.idempotent) {
       // Until its input is known, the sink can't tell whether it will upsert by the source's key.
-      if (!planned.input && planned.traits.takesChanges && mayInheritKey.has(planned.id)) continue;
+      if (!planned.input && planned.traits.takesChanges) continue;
       refuse(
         `writing the same rows${plan.table === undefined ? '' : ` of ${plan.table}`} again would double them`,
         'use retry_class: dedup, or a mode that replaces or upserts',
@@ -93,13 +93,18 @@ const partialInputOverwritesNothing: Rule = (plan, diagnostics) => {
   for (const source of stagesOf(plan, 'source').filter(({ traits }) => traits.incremental && !traits.unbounded)) {
     const below = plan.graph.below(source.id);
     const belowAggregate = plan.graph.below(...[...below].filter((id) => needsWholeInput(plan.stages.get(id))));
-    for (const { id, traits, stage } of stagesOf(plan, 'sink')) {
-      const overwrites = traits.replaces || (traits.upserts && belowAggregate.has(id));
-      if (!below.has(id) || !overwrites || traits.allowsPartial) continue;
+    for (const { id, traits, stage, input } of stagesOf(plan, 'sink')) {
+      // Rows that still have their source's key, as after a sort, are not totals.
+      const keepsKey = input?.traits.key !== undefined && String(input.traits.key) === String(traits.key);
+      const overwrites = traits.replaces || (traits.upserts && belowAggregate.has(id) && !keepsKey);
+      const detectsDeletes = traits.replaces && traits.upserts;
+      if (!below.has(id) || !overwrites || (traits.allowsPartial && !detectsDeletes)) continue;
       diagnostics.error(
         stage.place.at('options', 'mode'),
         `"${source.id}" reads only new rows, and in "${id}" those alone would overwrite a complete result`,
-        'read the whole input, append or upsert the rows themselves, or set allow_partial: true on the sink',
+        detectsDeletes
+          ? 'read the whole input, or upsert without detecting deletes'
+          : 'read the whole input, or append or upsert the rows themselves',
       );
     }
   }
@@ -108,7 +113,7 @@ const partialInputOverwritesNothing: Rule = (plan, diagnostics) => {
 const targetsAreDistinct: Rule = (plan, diagnostics) => {
   const writers = new Map<string, DraftStage & { kind: 'sink' }>();
   for (const sink of stagesOf(plan, 'sink').filter(({ traits }) => traits.label !== undefined)) {
-    const target = targetKey(sink.stage, sink.traits.label!.toLowerCase());
+    const target = destinationOf(sink);
     const other = writers.get(target);
     if (other && (other.traits.replaces || sink.traits.replaces)) {
       const isSame = targetKey(other.stage, other.traits.label!) === targetKey(sink.stage, sink.traits.label!);
@@ -116,6 +121,12 @@ const targetsAreDistinct: Rule = (plan, diagnostics) => {
         sink.stage.place.at('options'),
         `"${other.id}" and "${sink.id}" both write ${sink.traits.label}${isSame ? '' : ' where names ignore case'}, and one would replace the other's rows`,
         isSame ? 'use one sink with both inputs' : 'give them names that differ in more than case',
+      );
+    } else if (other && [other, sink].some(({ traits }) => traits.upsertsByDefault)) {
+      diagnostics.error(
+        sink.stage.place.at('options'),
+        `"${other.id}" and "${sink.id}" both write ${sink.traits.label}, and one would overwrite the other's rows that have the same key`,
+        'give both a primary_key that tells their rows apart, or mode: append',
       );
     }
     writers.set(target, sink);

@@ -6,7 +6,8 @@ import { unshared } from '../job/load-cluster.js';
 import type { BoundStage } from './bind-stages.js';
 
 /** Plain data, so that it can be sent to a lane. */
-export function stageContext(job: Job, table: string | undefined, { id, stage, options }: BoundStage): StageContext {
+export function stageContext(job: Job, table: string | undefined, bound: BoundStage): StageContext {
+  const { id, stage, options, upstream } = bound;
   const { timezone, batchSize } = job.settings;
   return {
     job: job.name,
@@ -17,6 +18,7 @@ export function stageContext(job: Job, table: string | undefined, { id, stage, o
     root: job.project.root,
     batchSize,
     table: stage.copyOf?.table ?? table,
+    ...(upstream && { upstream }),
   };
 }
 

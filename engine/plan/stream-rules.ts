@@ -1,5 +1,4 @@
 // The checks of unbounded jobs and of change streams.
-import type { Diagnostics } from '../job/diagnostics.js';
 import { referencesOf } from './graph.js';
 import { stagesOf, targetKey } from './plan.js';
 import type { DraftPlan, DraftStage } from './plan.js';
@@ -95,23 +94,6 @@ const changeStreamsNeverMeet: Rule = (plan, diagnostics) => {
     writers.set(target, id);
   }
 };
-
-/** Takes the plan of each table. In a shared target, one table's deletes and truncates would remove another's rows. */
-export function checkChangeTargets(plans: readonly DraftPlan[], diagnostics: Diagnostics): void {
-  const tables = new Map<string, string | undefined>();
-  for (const plan of plans) {
-    const below = belowSources(plan, 'changes');
-    for (const { id, stage, traits } of stagesOf(plan, 'sink')) {
-      if (!below.has(id) || traits.label === undefined) continue;
-      const other = tables.get(traits.label);
-      if (other !== undefined && other !== plan.table) {
-        const message = `the changes of both ${other} and ${plan.table} would be applied to ${traits.label}`;
-        return diagnostics.error(stage.place.at('options'), message, 'put {table} in its name');
-      }
-      tables.set(traits.label, plan.table);
-    }
-  }
-}
 
 export const STREAM_RULES = [
   streamsReachNoStageThatWaits,

@@ -3,7 +3,6 @@ import type { Diagnostics, Place } from '../job/diagnostics.js';
 import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan } from '../plan/plan.js';
 import type { Planner } from '../plan/planner.js';
-import { checkChangeTargets } from '../plan/stream-rules.js';
 import type { LogEntry } from '../runtime/run-log.js';
 import { completePlan, inspectSinks, invalidJob, listSplits } from './connect.js';
 import { listTables, probe } from './probe.js';
@@ -28,12 +27,11 @@ export async function checkConnected(planner: Planner, draft: DraftPlan, diagnos
   }
 
   if (table === undefined && stagesOf(draft, 'source').some(({ traits }) => traits.manyTables)) {
-    const plans: DraftPlan[] = [];
-    for (const name of (await reporting(() => listTables(draft, { purpose: 'validate', onLog }))) ?? []) {
-      plans.push(await planner.plan(diagnostics, { table: name }));
-      await checkConnected(planner, plans.at(-1)!, diagnostics);
-    }
-    return checkChangeTargets(plans, diagnostics);
+    const tables = (await reporting(() => listTables(draft, { purpose: 'validate', onLog }))) ?? [];
+    await planner.setTables(tables);
+    for (const name of tables)
+      await checkConnected(planner, await planner.plan(diagnostics, { table: name }), diagnostics);
+    return;
   }
   await probe({ job, table, purpose: 'validate', onLog }, async (sessions) => {
     const plan = await reporting(() => completePlan(planner, draft, sessions, diagnostics));

@@ -27,6 +27,7 @@ async function runTables(submission: Submission, tables: readonly string[]): Pro
   const { planner, request, signal } = submission;
   const { job } = planner;
   const results = new Map<string, RunResult>();
+  await planner.setTables(tables);
   for (const table of tables) {
     const diagnostics = submission.diagnostics.fork();
     const planned = await planner.plan(diagnostics, { table });

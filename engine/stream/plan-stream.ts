@@ -4,7 +4,6 @@ import type { InputReference } from '../job/job.js';
 import { withStages } from '../plan/derive.js';
 import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan, Plan, PlannedStage } from '../plan/plan.js';
-import { checkChangeTargets } from '../plan/stream-rules.js';
 import type { Attempt } from '../run/attempt.js';
 import { completePlan, invalidJob } from '../run/connect.js';
 import { copyId } from './copy-id.js';
@@ -35,17 +34,15 @@ export async function planStream({ run, sessions }: Attempt, draft: DraftPlan): 
 
   const session = await sessions.source(source);
   const stages = new Map<string, PlannedStage>();
-  const plans: Plan[] = [];
   let plan: Plan | undefined;
-  for (const table of await sessions.call(source, () => source.plugin.tables!(session))) {
+  const tables = await sessions.call(source, () => source.plugin.tables!(session));
+  await planner.setTables(tables);
+  for (const table of tables) {
     const planned = await planner.plan(diagnostics, { table });
     if (diagnostics.errorCount > 0) throw invalidJob(diagnostics);
     plan = await complete(request.adaptPlan?.(planned) ?? planned);
     for (const copy of copiesFor(plan, source.id, table)) stages.set(copy.id, copy);
-    plans.push(plan);
   }
-  checkChangeTargets(plans, diagnostics);
-  if (diagnostics.errorCount > 0) throw invalidJob(diagnostics);
   if (plan) return withStages({ ...plan, table: undefined }, [...stages.values()]);
   throw new FaultError(toFault(new ConfigError('it found no table to read', { hint: 'check tables' }), source.id));
 }

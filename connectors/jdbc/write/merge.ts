@@ -4,6 +4,7 @@ import type { JoinedUpdate, TableColumn } from '../dialect.js';
 import { tableLabel } from '../names.js';
 import { boundTo, columnList, quoteTable, sql } from '../sql.js';
 import type { Bound, Sql } from '../sql.js';
+import { repeatedKeys } from './choose-mode.js';
 import { valueWriter } from './value-writer.js';
 import type { Write } from './modes.js';
 import { deleteKeys, takeRemovals } from './removals.js';
@@ -36,7 +37,10 @@ export class Merge {
     await session.indexStaging(this.#staging, this.#key);
     const refused = onlyNewKeys ? await this.#refuseExistingKeys() : [];
     const removals = this.#target.changes ? await takeRemovals(this.#write, this.#staging, this.#key) : undefined;
-    await this.#keepWinners();
+    if (await this.#repeatsKeys()) {
+      if (this.#target.chosenKey) return this.#insertAll().then(() => refused);
+      await this.#keepWinners();
+    }
     if (removals) await this.#upsertAndRemove(removals);
     else await (this.#target.mode === 'scd2' ? this.#addVersions() : this.#upsert());
     return refused;
@@ -72,13 +76,28 @@ export class Merge {
     return rows.map(([rank]) => Number(rank) - 1);
   }
 
+  async #repeatsKeys(): Promise<boolean> {
+    return (await this.#count([repeatedKeys(this.#write.dialect, this.#staging, this.#key)])) > 0;
+  }
+
+  /** For rows that their key doesn't tell apart. Adding them is safe only where it repeats nothing. */
+  async #insertAll(): Promise<void> {
+    const stored = await this.#count([`${this.#staging} s join ${this.#table} t on ${this.#sameKey('t', 's')}`]);
+    if (stored === 0 && !this.#target.key.some((name) => this.#write.table.key.includes(name)))
+      return this.#insertAbsent('', []);
+    throw new DataError(
+      `the source's key (${this.#target.key.join(', ')}) does not tell the rows apart, so they would overwrite each other in table ${tableLabel(this.#target.table)}`,
+      {
+        hint: 'give the sink a primary_key that does, or mode: replace if each run reads everything; the table must have no other key',
+      },
+    );
+  }
+
   /** Leaves one row for each key. The database compares the keys, because its collation may make two of them one. */
   async #keepWinners(): Promise<void> {
     const { session, dialect, table } = this.#write;
     const { columns, orderBy } = this.#target;
     const key = columnList(dialect, this.#key);
-    if ((await this.#count([`(select 1 as one from ${this.#staging} group by ${key} having count(*) > 1) d`])) === 0)
-      return;
     const order = orderBy.flatMap((name) => [
       `case when s.${dialect.quote(name)} is null then 1 else 0 end`,
       `${this.#sortable('s', name)} desc`,

@@ -1,5 +1,5 @@
 import { CHANGE_COLUMN, Type } from '../../../sdk/index.js';
-import type { Schema, Static } from '../../../sdk/index.js';
+import type { Schema, Static, Upstream } from '../../../sdk/index.js';
 import type { TableName } from '../dialect.js';
 import { parseTableName } from '../names.js';
 
@@ -12,7 +12,10 @@ export const sinkOptions = Type.Object({
     description: '`TABLE` or `SCHEMA.TABLE`. `{table}` stands for the source table. A missing table is created.',
   }),
   mode: Type.Optional(
-    Type.Enum(MODES, { description: 'How rows are written. The default is `upsert` with a key, else `append`.' }),
+    Type.Enum(MODES, {
+      description:
+        'How rows are written. The default is `upsert` with a key, `replace` for a whole keyless table of `tables`, else `append`.',
+    }),
   ),
   primary_key: Type.Optional(
     Type.Array(Type.String(), {
@@ -36,6 +39,12 @@ export const sinkOptions = Type.Object({
     Type.Boolean({
       description: '`upsert`, `scd2`: the input is a full snapshot, so keys that it lacks are deleted or closed.',
     }),
+  ),
+  allow_empty: Type.Optional(
+    Type.Boolean({ description: 'Lets `detect_deletes` act on an input with no rows, which removes every key.' }),
+  ),
+  allow_cascade: Type.Optional(
+    Type.Boolean({ description: "Lets the sink's deletes change other tables, through foreign keys or triggers." }),
   ),
   deleted_at: Type.Optional(
     Type.String({
@@ -77,24 +86,32 @@ export const sinkOptions = Type.Object({
     }),
   ),
   allow_partial: Type.Optional(
-    Type.Boolean({ description: 'Allows an incremental source above a mode that removes the rows that it lacks.' }),
+    Type.Boolean({
+      description: 'Lets the new rows of an incremental source replace earlier ones. Never with `detect_deletes`.',
+    }),
   ),
 });
 
 export type SinkOptions = Static<typeof sinkOptions>;
 
 /** The stage's options, the schema where it is known, and the source table of a job that reads many. */
-interface Stage {
+export interface Stage {
   readonly options: SinkOptions;
   readonly schema: Schema | undefined;
   readonly table: string | undefined;
+  readonly upstream?: Upstream;
 }
 
-export function modeOf({ options, schema, table }: Stage): Mode {
-  const inherits = table !== undefined || schema?.traits.changes;
-  const keyed = options.primary_key !== undefined || (inherits && Boolean(schema?.traits.key?.length));
-  return options.mode ?? (keyed ? 'upsert' : 'append');
+/** The default is the mode that can be repeated, where there is one. */
+export function modeOf({ options, schema, upstream }: Stage): Mode {
+  if (options.mode !== undefined) return options.mode;
+  if (options.primary_key !== undefined || schema?.traits.key?.length) return 'upsert';
+  return schema && upstream?.extent === 'table' && options.table.includes('{table}') ? 'replace' : 'append';
 }
+
+/** The job names neither a mode nor a key, so the sink checks that its own choice loses no row. */
+export const isDefaultMode = ({ options, schema }: Stage): boolean =>
+  options.mode === undefined && options.primary_key === undefined && !options.detect_deletes && !schema?.traits.changes;
 
 /** An appended table may get a row's next version, so it doesn't inherit the source's key. */
 export function keyOf(stage: Stage): readonly string[] {

@@ -1,13 +1,13 @@
 import { typeOfParam } from '../../../sdk/index.js';
-import type { PlanContext, Schema, SinkTraits } from '../../../sdk/index.js';
+import type { Dataset, PlanContext, Schema, SinkTraits } from '../../../sdk/index.js';
 import { checkOption } from '../../check-option.js';
 import { checkParams } from '../bind-params.js';
 import { datasetOf } from '../catalog/dataset.js';
 import { planConnection } from '../connection.js';
-import type { ConnectionOptions } from '../connection.js';
+import type { ConnectionOptions, Settings } from '../connection.js';
 import { loadDialect } from '../dialects.js';
 import { styleName, tableLabel } from '../names.js';
-import { keyOf, modeOf, orderOf, stampsOf, tableOf } from './options.js';
+import { isDefaultMode, keyOf, modeOf, orderOf, stampsOf, tableOf } from './options.js';
 import type { Mode, SinkOptions } from './options.js';
 
 type Context = PlanContext<SinkOptions> & {
@@ -18,6 +18,7 @@ type Context = PlanContext<SinkOptions> & {
 const MODES_OF_OPTION: [keyof SinkOptions, Mode[]][] = [
   ['order_by', ['upsert', 'scd2']],
   ['detect_deletes', ['upsert', 'scd2']],
+  ['allow_empty', ['upsert', 'scd2']],
   ['as_of', ['upsert', 'scd2']],
   ['deleted_at', ['upsert']],
   ['where', ['delete_insert']],
@@ -82,6 +83,13 @@ function checkColumns(context: Context): void {
   }
 }
 
+/** Only in PostgreSQL can two source tables be sure of two tables whose names differ in case alone. */
+function destinationOf(dataset: Dataset, { options }: Context, settings: Settings | undefined): string {
+  const { schema = dataset.defaultSchema ?? '', name = '' } = dataset;
+  const keepsCase = settings?.dialect === 'postgres' && options.table.includes('{table}');
+  return tableLabel({ schema: schema.toLowerCase(), name: keepsCase ? name : name.toLowerCase() });
+}
+
 export async function planSink(context: Context): Promise<SinkTraits> {
   const { options } = context;
   const settings = planConnection(context);
@@ -100,15 +108,20 @@ export async function planSink(context: Context): Promise<SinkTraits> {
   if (replaces && context.table !== undefined && !options.table.includes('{table}') && !options.allow_partial) {
     context.problem(['table'], `every source table would replace the rows of ${table}`, 'put {table} in the name');
   }
+  const dataset =
+    name && datasetOf({ ...name, name: styleName(name.name, options.identifiers ?? 'preserve') }, settings);
+  const window = options.where ? ` where ${options.where.trim()}` : '';
   return {
-    label: `table ${table}${options.where ? ` where ${options.where.trim()}` : ''}${settings ? ` in ${settings.label}` : ''}`,
-    dataset: name && datasetOf({ ...name, name: styleName(name.name, options.identifiers ?? 'preserve') }, settings),
+    label: `table ${table}${window}${settings ? ` in ${settings.label}` : ''}`,
+    dataset,
+    destination: dataset && destinationOf(dataset, context, settings) + window,
     idempotent: mode !== 'append',
     replaces,
     upserts: mode === 'upsert' || mode === 'scd2',
+    upsertsByDefault: mode === 'upsert' && isDefaultMode(context),
     key: keyOf(context),
     keepsNewest: mode === 'upsert' && options.order_by !== undefined,
     takesChanges: (options.mode ?? 'upsert') === 'upsert',
-    allowsPartial: options.allow_partial,
+    allowsPartial: options.allow_partial && !options.detect_deletes,
   };
 }

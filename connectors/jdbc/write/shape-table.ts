@@ -24,11 +24,11 @@ export function createStatement(
 /** Creates the table, or adds the columns that it lacks, and returns it as it then is. */
 export async function shapeTable(session: Session, dialect: Dialect, target: Target): Promise<Table> {
   const columns = [...target.columns, ...target.stamps];
-  const table = await describeIfPresent(session, target.table);
+  const table = await describeIfPresent(session, target);
   if (!table) {
     const key = target.mode === 'scd2' ? [...target.key, target.stamps[0]!.name] : target.key;
-    await session.query(createStatement(dialect, target.table, columns, key));
-    return (await describeIfPresent(session, target.table))!;
+    await session.query(createStatement(dialect, target.table, columns, target.chosenKey === 'unproven' ? [] : key));
+    return (await describeIfPresent(session, target))!;
   }
   let altered = false;
   for (const column of columns) {

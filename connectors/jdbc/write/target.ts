@@ -1,11 +1,13 @@
 import { ConfigError, didYouMean, typeLabel } from '../../../sdk/index.js';
 import type { Column, ColumnType, Schema } from '../../../sdk/index.js';
 import type { Dialect, DialectName, Session, Table, TableColumn, TableName } from '../dialect.js';
-import { findColumn, findTable, matchName, styleName, tableLabel } from '../names.js';
+import { findColumn, findTable, styleName, tableLabel } from '../names.js';
 import type { Pool } from '../pool.js';
 import { canConvert } from './value-writer.js';
-import { keyOf, modeOf, orderOf, stampsOf, tableOf, writtenSchema } from './options.js';
-import type { Mode, SinkOptions } from './options.js';
+import { chooseMode } from './choose-mode.js';
+import { findTarget } from './find-target.js';
+import { orderOf, stampsOf, writtenSchema } from './options.js';
+import type { Mode, Stage } from './options.js';
 
 /** The table as it is, or as it will be made, frozen with the run. All names are the table's own. */
 export type Target = {
@@ -24,50 +26,43 @@ export type Target = {
   readonly track: readonly string[];
   /** The rows are a change stream, and each line ends in its mark. */
   readonly changes: boolean;
+  /** The sink chose the key, so no row is dropped for another that has it. An unproven one doesn't become a primary key. */
+  readonly chosenKey?: 'inherited' | 'unproven';
 };
 
-interface Stage {
-  readonly options: SinkOptions;
-  readonly schema: Schema;
-  readonly table: string | undefined;
-}
+export type Dictionary = Pick<Session, 'listTables' | 'describeTable'> & Partial<Pick<Session, 'query'>>;
 
-type Dictionary = Pick<Session, 'listTables' | 'describeTable'>;
-
-export async function describeIfPresent(session: Dictionary, ...names: TableName[]): Promise<Table | undefined> {
+/** The table that `inspectTarget` chose. In PostgreSQL, one whose name differs in case is another table. */
+export async function describeIfPresent(
+  session: Dictionary,
+  { table, dialect }: Pick<Target, 'table' | 'dialect'>,
+): Promise<Table | undefined> {
   const tables = await session.listTables();
-  for (const name of names) {
-    const found = findTable(name, tables);
-    if (found) return session.describeTable(found);
-  }
-  return undefined;
+  const found = findTable(table, dialect === 'postgres' ? tables.filter(({ name }) => name === table.name) : tables);
+  return found && session.describeTable(found);
 }
 
 /** Compares the input with the table, and throws one ConfigError with every mismatch. */
 export async function inspectTarget(
   session: Dictionary,
   { dialect, settings }: Pick<Pool, 'dialect' | 'settings'>,
-  stage: Stage,
+  stage: Stage & { readonly schema: Schema },
 ): Promise<Target> {
   const { options } = stage;
   const schema = writtenSchema(stage.schema);
   const styled = (name: string): string => styleName(name, options.identifiers ?? 'preserve');
-  const wanted = tableOf(stage);
   if (stage.table === undefined && options.table.includes('{table}')) {
     throw new ConfigError('"{table}" has no value, because the source reads one table', {
       hint: 'name the table, or give the source "tables"',
     });
   }
-  const schemas = new Set((await session.listTables()).flatMap((listed) => listed.schema ?? []));
-  const home = wanted.schema && (matchName(wanted.schema, [...schemas], String) ?? styled(wanted.schema));
-  const newName = { schema: home, name: styled(wanted.name) };
-  const existing = await describeIfPresent(session, wanted, newName);
+  const { existing, newName } = await findTarget(session, settings.dialect, stage);
   if (existing?.unwritable) {
     const [reason, hint] = existing.unwritable;
     throw new ConfigError(`table ${tableLabel(existing)} ${reason}`, { hint });
   }
   const table = existing ? { schema: existing.schema, name: existing.name } : newName;
-  const key = keyOf(stage);
+  const { mode, key, chosenKey } = await chooseMode(session, dialect, stage, existing);
   const missing: string[] = [];
   const problems: [message: string, hint: string][] = [];
 
@@ -99,7 +94,6 @@ export async function inspectTarget(
     };
   };
   const columns = schema.columns.map((column) => place(column.name, column, column.nullable));
-  const mode = modeOf(stage);
   const stamps = stampsOf(options).map((name, index) =>
     place(name, { type: 'timestamp' }, mode !== 'scd2' || index > 0),
   );
@@ -112,9 +106,9 @@ export async function inspectTarget(
     if (nullable || hasDefault || generated || written.includes(name)) continue;
     problems.push([`column "${name}" needs a value, and the input has none`, 'derive it, or give it a default']);
   }
-  if ((mode === 'replace' || mode === 'delete_insert') && existing?.cascadesTo?.length) {
+  if ((mode === 'replace' || mode === 'delete_insert') && existing?.cascadesTo?.length && !options.allow_cascade) {
     const loss = `mode ${mode} deletes its rows, which a foreign key would pass on to ${existing.cascadesTo.join(', ')}`;
-    problems.push([loss, 'use mode upsert, with detect_deletes to remove the keys that are gone']);
+    problems.push([loss, 'use mode upsert, which leaves them alone']);
   }
   problems.push(...refusedNames(dialect, existing ? missing : [table.name, ...missing]));
   if (problems.length > 0) {
@@ -135,6 +129,7 @@ export async function inspectTarget(
     orderBy: orderOf(options).map(own),
     track: (options.track ?? schema.names.filter((name) => !key.includes(name))).map(own),
     changes: stage.schema.traits.changes === true,
+    chosenKey,
   };
 }
 

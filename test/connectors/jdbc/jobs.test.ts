@@ -52,7 +52,7 @@ test('a value that the table cannot hold becomes a dead letter with its line and
 test('validate refuses an incremental source above a replace, offline', async () => {
   const stages = [source({ table: 'a', incremental: { cursor: 'id' } }), sink({ table: 'b', mode: 'replace' })];
   const { code, stdout, stderr } = await projectOn(sqlite.open(), stages).jdfHere(['validate', 'job.yaml']);
-  expect([code, stdout + stderr]).toEqual([78, expect.stringContaining('allow_partial')]);
+  expect([code, stdout + stderr]).toEqual([78, expect.stringContaining('reads only new rows')]);
 });
 
 test("many tables never replace each other's rows in one file", async () => {

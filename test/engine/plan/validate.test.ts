@@ -169,13 +169,19 @@ describe('an incremental source', () => {
     ['a replaced table', rows, table('mid', { mode: 'replace' })],
     ['a replaced file', rows, stage.writeFile('mid')],
     ['delete_insert', rows, table('mid', { mode: 'delete_insert', where: 'n > 0' })],
-    ['delete detection', rows, table('mid', { primary_key: ['n'], detect_deletes: true })],
     ['an upserted aggregate', total, table('mid', { primary_key: ['n'] })],
     ['the history of an aggregate', total, table('mid', { mode: 'scd2', primary_key: ['n'] })],
   ])('is refused above %s, unless the sink says allow_partial', async ([, middle, sink]) => {
-    expect(await problemsOf([source, middle, sink])).toEqual(matching(/"read" reads only new rows.*allow_partial/));
+    expect(await problemsOf([source, middle, sink])).toEqual(
+      matching(/"read" reads only new rows.*read the whole input/),
+    );
     const allowing = { ...sink, options: { ...sink.options, allow_partial: true } };
     expect(await problemsOf([source, middle, allowing])).toEqual([]);
+  });
+
+  test.for([{}, { allow_partial: true }])('is always refused above delete detection: %j', async (more) => {
+    const sink = table('mid', { primary_key: ['n'], detect_deletes: true, ...more });
+    expect(await problemsOf([source, rows, sink])).toEqual(matching(/only new rows.*without detecting deletes/));
   });
 
   test('may upsert its rows, and append an aggregate', async () => {

@@ -1,0 +1,58 @@
+// Holds the default mode against the table that is there, so that it overwrites no row that the job didn't mean.
+import { ConfigError } from '../../../sdk/index.js';
+import type { Schema } from '../../../sdk/index.js';
+import type { Dialect, Table } from '../dialect.js';
+import { findColumn, styleName, tableLabel } from '../names.js';
+import { columnList, quoteTable } from '../sql.js';
+import { isDefaultMode, keyOf, modeOf } from './options.js';
+import type { Mode, Stage } from './options.js';
+import type { Dictionary, Target } from './target.js';
+
+/** The key has the input's names for its columns. */
+interface Choice {
+  readonly mode: Mode;
+  readonly key: readonly string[];
+  readonly chosenKey?: Target['chosenKey'];
+}
+
+/** A derived table with a row for each key that `table` holds more than once. */
+export const repeatedKeys = (dialect: Dialect, table: string, key: readonly { name: string }[]): string =>
+  `(select 1 as one from ${table} group by ${columnList(dialect, key)} having count(*) > 1) d`;
+
+export async function chooseMode(
+  session: Dictionary,
+  dialect: Dialect,
+  stage: Stage & { readonly schema: Schema },
+  existing: Table | undefined,
+): Promise<Choice> {
+  const { options, schema, upstream } = stage;
+  const [mode, key] = [modeOf(stage), keyOf(stage)];
+  if (!isDefaultMode(stage) || mode !== 'upsert') return { mode, key };
+  // An entry of `tables` may name a key on purpose, so that the last of its rows wins.
+  const chosenKey = upstream?.keyIsCertain === false ? 'unproven' : stage.table === undefined ? 'inherited' : undefined;
+  if (!existing) return { mode, key, chosenKey };
+
+  const ownName = (name: string): string | undefined =>
+    (
+      findColumn(name, existing.columns) ??
+      findColumn(styleName(name, options.identifiers ?? 'preserve'), existing.columns)
+    )?.name;
+  const stored = key.flatMap((name) => ownName(name) ?? []);
+  // A column that the table lacks is reported, or added, later.
+  if (stored.length < key.length) return { mode, key, chosenKey };
+  const tableKey = schema.names.filter((name) => existing.key.includes(ownName(name)!));
+  if (tableKey.length === existing.key.length && key.every((name) => tableKey.includes(name)))
+    return { mode, key: tableKey.length > key.length ? tableKey : key, chosenKey };
+
+  const columns = stored.map((name) => ({ name }));
+  const repeated = await session.query?.([
+    `select count(*) from ${repeatedKeys(dialect, quoteTable(dialect, existing), columns)}`,
+  ]);
+  if (Number(repeated?.rows[0]![0] ?? 0) === 0) return { mode, key, chosenKey };
+  // The table is a history of the rows, and new ones add to it.
+  if (upstream?.extent === 'new') return { mode: 'append', key: [] };
+  throw new ConfigError(
+    `table ${tableLabel(existing)} has several rows for one key (${stored.join(', ')}), which an upsert would overwrite`,
+    { hint: 'set mode: replace to keep one copy of the input, or mode: append if each run is meant to add its rows' },
+  );
+}

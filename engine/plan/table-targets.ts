@@ -1,0 +1,63 @@
+// Keeps the tables of one source from filling one target by accident.
+import type { Diagnostics } from '../job/diagnostics.js';
+import { stagesOf, targetKey } from './plan.js';
+import type { DraftPlan, DraftStage } from './plan.js';
+import { belowSources } from './stream-rules.js';
+
+type DraftSink = DraftStage & { kind: 'sink' };
+
+interface Writer {
+  readonly table: string;
+  /** The sink names this target outright, whatever the table. */
+  readonly isNamed: boolean;
+}
+
+const sinksOf = (plan: DraftPlan): DraftSink[] => {
+  const below = belowSources(plan, 'manyTables');
+  return stagesOf(plan, 'sink').filter(({ id, traits }) => below.has(id) && traits.label !== undefined);
+};
+
+/** Equal for two sinks that write one target. */
+export const destinationOf = ({ stage, traits }: DraftSink): string =>
+  targetKey(stage, traits.destination ?? traits.label!.toLowerCase());
+
+const isNamed = ({ options }: DraftSink): boolean => !JSON.stringify(options).includes('{table}');
+
+/** Which tables write each target. */
+export class TableTargets {
+  readonly tables: string[] = [];
+  readonly #writers = new Map<string, Writer[]>();
+
+  add(plan: DraftPlan): void {
+    this.tables.push(plan.table!);
+    for (const sink of sinksOf(plan)) {
+      const destination = destinationOf(sink);
+      if (!this.#writers.has(destination)) this.#writers.set(destination, []);
+      this.#writers.get(destination)!.push({ table: plan.table!, isNamed: isNamed(sink) });
+    }
+  }
+
+  /** Takes the plan of one table. Tables may share a target on purpose, unless one's run would remove the other's rows. */
+  check(plan: DraftPlan, diagnostics: Diagnostics): void {
+    const changing = belowSources(plan, 'changes');
+    for (const sink of plan.table === undefined ? [] : sinksOf(plan)) {
+      const { id, stage, traits } = sink;
+      const others = this.#writers.get(destinationOf(sink))?.filter(({ table }) => table !== plan.table) ?? [];
+      const other = others.find((writer) => !writer.isNamed) ?? others[0];
+      if (other === undefined) continue;
+      const both = [other.table, plan.table!].toSorted().join(' and ');
+      const refuse = (message: string, hint: string): void =>
+        diagnostics.error(stage.place.at('options'), message, hint);
+      if (!other.isNamed || !isNamed(sink)) {
+        refuse(
+          `the names of both ${both} lead to one target, where their rows would be mixed`,
+          'leave one of them out of tables, and load it into another target with a job of its own',
+        );
+      } else if (changing.has(id)) {
+        refuse(`the changes of both ${both} would be applied to ${traits.label}`, 'put {table} in its name');
+      } else if (traits.replaces && !(traits.keepsOtherPartitions && traits.allowsPartial)) {
+        refuse(`${both} would replace each other's rows in ${traits.label}`, 'put {table} in its name');
+      }
+    }
+  }
+}

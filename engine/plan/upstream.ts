@@ -1,0 +1,28 @@
+import { stringifyJson } from '../../sdk/index.js';
+import type { Upstream } from '../../sdk/index.js';
+import { stagesOf } from './plan.js';
+import type { DraftPlan, DraftStage } from './plan.js';
+
+const CHOOSE_ROWS = ['builtin.filter', 'builtin.route', 'builtin.sql'];
+const CLOCK = /\b(?:now|today|current_\w+)\b/i;
+
+const choosesByClock = ({ stage, options }: DraftStage): boolean =>
+  CHOOSE_ROWS.includes(stage.plugin) && CLOCK.test(stringifyJson(options));
+
+/** What the stages above a sink tell about its rows. The plan must have them already. */
+export function upstreamOf(plan: DraftPlan, sink: string, tables: readonly string[]): Upstream {
+  const ids = plan.graph.above(sink);
+  const above = [...plan.stages.values()].filter(({ id }) => ids.has(id));
+  const sources = stagesOf(plan, 'source').flatMap(({ id, traits }) => (ids.has(id) ? [traits] : []));
+  const isNew = sources.some(({ incremental, consumes, unbounded }) => incremental || consumes || unbounded);
+  // A parameter or the clock may choose another part of the table in each run.
+  const isTable =
+    sources.some(({ manyTables }) => manyTables) &&
+    Object.keys(plan.job.params).length === 0 &&
+    !above.some(choosesByClock);
+  return {
+    extent: isNew ? 'new' : isTable ? 'table' : 'unknown',
+    keyIsCertain: above.every(({ stage, reference }) => stage.type !== 'transform' || !('module' in reference)),
+    tables,
+  };
+}

@@ -7,6 +7,7 @@ import { findStorage } from '../shared/storage.js';
 import { bindStages } from './bind-stages.js';
 import type { BoundStage } from './bind-stages.js';
 import { planCompanions } from './companions.js';
+import { markCopiedColumns, withoutMarks } from './copied-columns.js';
 import { jobForTable } from './for-table.js';
 import { StageGraph } from './graph.js';
 import { planStage } from './plan-stage.js';
@@ -93,7 +94,7 @@ export class Planner {
         inputs,
         broadcast: Object.fromEntries(Object.entries(stage.broadcast).map(([name, from]) => [name, schemaOf(from)])),
         stages: ids,
-        discovered: discovered?.get(stage.id),
+        discovered: withoutMarks(discovered?.get(stage.id)),
       });
       // Companions would only repeat their owner's mistakes.
       const isSound =
@@ -102,6 +103,6 @@ export class Planner {
     }
     checkRules(plan, diagnostics);
     this.#targets.check(plan, diagnostics);
-    return plan;
+    return markCopiedColumns(plan, discovered);
   }
 }

@@ -1,11 +1,15 @@
 import { PassingError } from '../../sdk/index.js';
 import type { Settings } from './connection.js';
+import { watch } from './watchdog.js';
+import type { Vitals } from './watchdog.js';
 
 /** What `Calls` needs of a driver's connection. */
 export interface Link {
   explain(error: unknown): Error;
   /** Ends the connection. With `cancel`, a statement is running, and the server should stop it. */
   end(cancel: boolean): Promise<void>;
+  /** Absent where there is no server that could go silent. */
+  readonly vitals?: Vitals;
 }
 
 /** A session's life: each call ends with a JdfError once the connection is lost or closed, or the time is up. */
@@ -16,6 +20,9 @@ export class Calls {
   #closed: Promise<void> | undefined;
   #interrupt: ((error: Error) => void) | undefined;
   #streaming = false;
+  /** Since the watchdog's last look, a call has waited for its own items. */
+  #starved = false;
+  #awaitsItem = false;
 
   constructor(link: Link, settings: Settings) {
     this.#link = link;
@@ -38,11 +45,19 @@ export class Calls {
   /** Runs work that takes items. A fault of the items is not the server's, so it is thrown as it is. */
   async feed<Item, T>(items: AsyncIterable<Item>, work: (items: AsyncIterable<Item>) => Promise<T>): Promise<T> {
     let unread: { error: unknown } | undefined;
+    const awaiting = (is: boolean): void => void ([this.#awaitsItem, this.#starved] = [is, true]);
     async function* guarded(): AsyncGenerator<Item> {
       try {
-        yield* items;
+        awaiting(true);
+        for await (const item of items) {
+          awaiting(false);
+          yield item;
+          awaiting(true);
+        }
       } catch (error) {
         unread = { error };
+      } finally {
+        awaiting(false);
       }
     }
     const fed = guarded();
@@ -88,8 +103,25 @@ export class Calls {
     return limit ? setTimeout(() => void this.close(`a statement took more than ${limit} ms`, hint), limit) : undefined;
   }
 
+  /** Only a wait for the server is watched, so a slow consumer or producer is never taken for silence. */
+  #startWatch(): (() => void) | undefined {
+    const { vitals } = this.#link;
+    const isExcused = (): boolean => {
+      const starved = this.#starved;
+      this.#starved = this.#awaitsItem;
+      return starved;
+    };
+    const giveUp = (): void =>
+      void this.close(
+        `the server gave no answer and no sign of work for ${this.#settings.idleTimeoutMs / 1000} s`,
+        "check the server and the network; the connection's idle_timeout sets the wait",
+      );
+    return vitals && watch(vitals, this.#settings, isExcused, giveUp);
+  }
+
   async #step<T>(work: () => Promise<T>): Promise<T> {
     if (this.#ended) throw this.#ended;
+    const endWatch = this.#startWatch();
     try {
       return await new Promise<T>((resolve, reject) => {
         this.#interrupt = reject;
@@ -99,6 +131,7 @@ export class Calls {
       throw this.#link.explain(error);
     } finally {
       this.#interrupt = undefined;
+      endWatch?.();
     }
   }
 }

@@ -68,7 +68,10 @@ export class Pool {
     try {
       signal.throwIfAborted();
       // The server may have dropped an idle session during a long read.
-      while ((session = this.#idle.pop()) && !(await answers(session))) await session.close();
+      if ((session = this.#idle.pop()) && !(await answers(session, this.settings.connectTimeoutMs))) {
+        await Promise.all([session, ...this.#idle.splice(0)].map((stale) => stale.close()));
+        session = undefined;
+      }
       session ??= await this.dialect.connect(this.settings, signal);
       signal.throwIfAborted();
       return { session, release };
@@ -105,7 +108,12 @@ export async function testConnection(context: ConnectionContext<ConnectionOption
   }
 }
 
-const answers = (session: Session): Promise<boolean> => session.query(['select 1']).then(Boolean, () => false);
+async function answers(session: Session, withinMs: number): Promise<boolean> {
+  const timer = setTimeout(() => void session.close(), withinMs);
+  const answered = await session.query(['select 1']).then(Boolean, () => false);
+  clearTimeout(timer);
+  return answered;
+}
 
 /** Waits until the function that this adds to `waiting` is called. */
 export function nextCall(waiting: Set<() => void>, signal: AbortSignal): Promise<void> {

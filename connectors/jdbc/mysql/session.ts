@@ -26,6 +26,7 @@ import { DISCONNECTING, explain, serverError } from './errors.js';
 import type { DriverError } from './errors.js';
 import { insertRows, loadData } from './load.js';
 import { prepared, readRows, readsZeroAsNull, withNullDays } from './read-rows.js';
+import { vitalsOf } from './vitals.js';
 
 const LOCK_WAIT_TIMEOUT = 1205;
 const MOST_INDEXED_COLUMNS = 16;
@@ -38,6 +39,7 @@ export class MysqlSession implements Session {
   readonly #calls: Calls;
   readonly #zeroIsNull: boolean;
   readonly #staging: string[] = [];
+  #id: string;
   #lock: string | undefined;
   #loadsLocalData = false;
 
@@ -47,7 +49,8 @@ export class MysqlSession implements Session {
     this.#settings = settings;
     this.#zeroIsNull = readsZeroAsNull(settings);
     const link = { explain: (error: unknown) => this.#explain(error), end: (cancel: boolean) => this.#end(cancel) };
-    this.#calls = new Calls(link, settings);
+    this.#id = String(client.connection.threadId);
+    this.#calls = new Calls({ ...link, vitals: vitalsOf(client, settings, () => this.#id) }, settings);
     client.connection.on('error', (error) => this.#calls.lose(explain(error, settings.label)));
   }
 
@@ -57,7 +60,9 @@ export class MysqlSession implements Session {
     signal.addEventListener('abort', drop);
     try {
       session = new MysqlSession(await connectClient(settings, signal), settings);
-      const [modes, localInfile] = (await session.query(['select @@sql_mode, @@local_infile'])).rows[0]!;
+      const [modes, localInfile, id] = (await session.query(['select @@sql_mode, @@local_infile, connection_id()']))
+        .rows[0]!;
+      session.#id = id!;
       session.#loadsLocalData = localInfile === '1';
       await session.query([sessionStatement(settings, modes!)]);
       await session.query(['set names utf8mb4']);

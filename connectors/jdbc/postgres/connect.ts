@@ -6,6 +6,11 @@ import { explain } from './errors.js';
 
 const CANCEL_REQUEST = 80_877_102;
 
+const backends = new WeakMap<pg.Client, string>();
+
+/** The id of a client's process on the server. A pooler gives the driver one of its own. */
+export const backendOf = (client: pg.Client): string => backends.get(client)!;
+
 async function login(settings: Settings, encrypted: boolean, signal: AbortSignal, more: object): Promise<pg.Client> {
   const { host, port, database, user, password, properties } = settings;
   const client = new pg.Client({
@@ -18,7 +23,6 @@ async function login(settings: Settings, encrypted: boolean, signal: AbortSignal
     ssl: encrypted && (await tlsConnectOptions(settings.tls)),
     options: properties.options,
     application_name: properties.application_name ?? properties.applicationname ?? 'jdf',
-    connectionTimeoutMillis: settings.connectTimeoutMs,
     keepAlive: true,
     keepAliveInitialDelayMillis: 30_000,
     // The driver's own parsers round numbers and shift times.
@@ -29,11 +33,17 @@ async function login(settings: Settings, encrypted: boolean, signal: AbortSignal
   const drop = (): void => void client.connection.stream.destroy();
   signal.throwIfAborted();
   signal.addEventListener('abort', drop);
+  // The driver's own limit would not cover the statements below.
+  const late = (): void => void client.connection.stream.destroy(new Error('no answer within connect_timeout'));
+  const timer = setTimeout(late, settings.connectTimeoutMs);
   try {
     await client.connect();
     // A replication connection takes no parameters.
     const fixed = client.escapeLiteral(JSON.stringify(sessionSettings(settings)));
-    await client.query(`select set_config(key, value, false) from json_each_text(${fixed})`);
+    const { rows } = await client.query<{ pid: string }>(
+      `select pg_backend_pid() as pid, set_config(key, value, false) from json_each_text(${fixed})`,
+    );
+    backends.set(client, rows[0]!.pid);
     // A commit that the server could still lose must not be reported.
     await client.query(
       "select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'",
@@ -43,6 +53,7 @@ async function login(settings: Settings, encrypted: boolean, signal: AbortSignal
     drop();
     throw error;
   } finally {
+    clearTimeout(timer);
     signal.removeEventListener('abort', drop);
   }
 }

@@ -3,6 +3,7 @@ import type pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import { JdfError, PassingError } from '../../../sdk/index.js';
 import type { Piece } from '../../../sdk/index.js';
+import type { Calls } from '../calls.js';
 import type { Settings } from '../connection.js';
 import { ROW_NUMBER } from '../dialect.js';
 import type {
@@ -18,25 +19,24 @@ import type {
 } from '../dialect.js';
 import { boundText, columnList, doubleQuote, numbered, quoteTable, selectStatement, sql, stagedList } from '../sql.js';
 import type { Sql } from '../sql.js';
-import { cancelStatement, connectClient } from './connect.js';
+import { connectClient } from './connect.js';
 import { copyOut } from './copy-out.js';
 import { describe, typesOf } from './describe.js';
 import { postgres } from './dialect.js';
-import { explain } from './errors.js';
+import { callsOn } from './link.js';
 
 export class PostgresSession implements Session {
   readonly #client: pg.Client;
   readonly #settings: Settings;
-  #closed: Promise<void> | undefined;
-  #lost = false;
-  #busy = false;
+  readonly #calls: Calls;
+  #scansTable = false;
   #inTransaction = false;
   #stagingTables = 0;
 
   private constructor(client: pg.Client, settings: Settings) {
     this.#client = client;
     this.#settings = settings;
-    client.on('error', () => (this.#lost = true));
+    this.#calls = callsOn(client, settings, () => this.#scansTable);
   }
 
   static async open(settings: Settings, signal: AbortSignal): Promise<Session> {
@@ -44,7 +44,7 @@ export class PostgresSession implements Session {
   }
 
   get isOpen(): boolean {
-    return !this.#lost && !this.#closed;
+    return this.#calls.isOpen;
   }
 
   query(statement: Sql): Promise<Result> {
@@ -139,13 +139,9 @@ export class PostgresSession implements Session {
     for (const [index, value] of values.entries()) {
       await this.query(sql`select set_config(${boundText(`jdf.p${index}`)}, ${boundText(value.text)}, false)`);
     }
-    this.#busy = true;
-    try {
-      yield* copyOut(this.#client, `copy (${text}\n) to stdout`, fetchSize);
-    } catch (error) {
-      throw this.#failed(error);
-    }
-    this.#busy = false;
+    this.#scansTable = 'table' in selection.from;
+    yield* this.#calls.stream(() => copyOut(this.#client, `copy (${text}\n) to stdout`, fetchSize));
+    this.#scansTable = false;
   }
 
   async ensureSchema(name: string): Promise<void> {
@@ -159,23 +155,15 @@ export class PostgresSession implements Session {
     await this.query(['set constraints all deferred']);
   }
 
-  async load(table: string, columns: readonly TableColumn[], pieces: AsyncIterable<Piece>): Promise<number> {
-    let unread: { error: unknown } | undefined;
-    async function* bytes(): AsyncGenerator<Uint8Array> {
-      try {
-        for await (const piece of pieces) if (piece.rows > 0) yield piece.bytes;
-      } catch (error) {
-        unread = { error };
-      }
+  load(table: string, columns: readonly TableColumn[], pieces: AsyncIterable<Piece>): Promise<number> {
+    async function* bytesOf(fed: AsyncIterable<Piece>): AsyncGenerator<Uint8Array> {
+      for await (const piece of fed) if (piece.rows > 0) yield piece.bytes;
     }
-    const rows = await this.#call(async () => {
+    return this.#calls.feed(pieces, async (fed) => {
       const copy = this.#client.query(copyFrom(`copy ${table} (${columnList(postgres, columns)}) from stdin`));
-      await pipeline(bytes(), copy);
+      await pipeline(bytesOf(fed), copy);
       return copy.rowCount;
     });
-    // A fault of the staged pieces is not the server's.
-    if (unread) throw unread.error;
-    return rows;
   }
 
   async createStaging(table: Table, columns: readonly TableColumn[]): Promise<string> {
@@ -205,18 +193,7 @@ export class PostgresSession implements Session {
   }
 
   close(): Promise<void> {
-    const { stream } = this.#client.connection;
-    this.#closed ??= (async () => {
-      if (this.#busy || this.#lost) {
-        stream.destroy();
-        if (!this.#lost) await cancelStatement(this.#client);
-        return;
-      }
-      // A server that has gone silent never answers the goodbye.
-      const timer = setTimeout(() => stream.destroy(), 500);
-      await this.#client.end().finally(() => clearTimeout(timer));
-    })().catch(() => {});
-    return this.#closed;
+    return this.#calls.close();
   }
 
   async #begin(isolation: string): Promise<void> {
@@ -235,20 +212,7 @@ export class PostgresSession implements Session {
     return types.map(({ native }) => native);
   }
 
-  async #call<T>(work: () => Promise<T>): Promise<T> {
-    this.#busy = true;
-    try {
-      return await work();
-    } catch (error) {
-      throw this.#failed(error);
-    } finally {
-      this.#busy = false;
-    }
-  }
-
-  #failed(error: unknown): JdfError {
-    const { severity } = error as pg.DatabaseError;
-    if (severity === undefined || severity === 'FATAL' || severity === 'PANIC') this.#lost = true;
-    return explain(error, this.#settings.label);
+  #call<T>(work: () => Promise<T>): Promise<T> {
+    return this.#calls.run(work);
   }
 }

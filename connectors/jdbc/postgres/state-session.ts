@@ -4,10 +4,10 @@ import type { JdfError } from '../../../sdk/index.js';
 import { settingsOf } from '../connection.js';
 import type { Settings } from '../connection.js';
 import { connectClient } from './connect.js';
-import { explain } from './errors.js';
+import { callsOn } from './link.js';
 
 interface StateSession {
-  isOpen: boolean;
+  readonly isOpen: boolean;
   query(text: string, values: readonly unknown[]): Promise<pg.QueryResult>;
   close(): Promise<void>;
 }
@@ -37,22 +37,19 @@ function settingsIn(url: string, root: string): Settings {
 
 /** A session for the engine's state store, whose URL means what it would in a `jdbc` connection. */
 export async function openStateSession(url: string, root: string): Promise<StateSession> {
-  const settings = settingsIn(url, root);
-  const label = `the state store ${settings.label}`;
-  const client = await connectClient({ ...settings, label }, new AbortController().signal).catch((error: JdfError) => {
+  const given = settingsIn(url, root);
+  const settings = { ...given, label: `the state store ${given.label}` };
+  const hinted = (error: JdfError): never => {
     throw withHint(error);
-  });
-  const session: StateSession = {
-    isOpen: true,
-    query: (text, values) =>
-      client.query({ text, values: [...values], types: pg.types }).catch((error: unknown) => {
-        throw withHint(explain(error, label));
-      }),
-    async close() {
-      session.isOpen = false;
-      await client.end();
-    },
   };
-  client.on('error', () => void session.close());
-  return session;
+  const client = await connectClient(settings, new AbortController().signal).catch(hinted);
+  const calls = callsOn(client, settings);
+  return {
+    get isOpen() {
+      return calls.isOpen;
+    },
+    query: (text, values) =>
+      calls.run(() => client.query({ text, values: [...values], types: pg.types })).catch(hinted),
+    close: () => calls.close(),
+  };
 }

@@ -13,7 +13,8 @@ const NOT_A_DATABASE = [14, 26];
 
 function explain({ message, code }: NonNullable<Reply['error']>, label: string): JdfError {
   const text = `${label}: ${message}`;
-  if (BUSY.includes(code))
+  // The driver gives no code for the failure of a statement that returns rows.
+  if (BUSY.includes(code) || /^database (?:table |schema )?is locked/.test(message))
     return new PassingError(text, { hint: 'another program holds the file; lock_timeout sets the wait' });
   if (FULL_OR_UNREADABLE.includes(code)) return new PassingError(text);
   if (BAD_DATA.includes(code)) return new DataError(text);

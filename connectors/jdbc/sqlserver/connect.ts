@@ -7,6 +7,7 @@ import mssql from 'mssql';
 import { ConfigError, PassingError } from '../../../sdk/index.js';
 import type { Settings } from '../connection.js';
 import { tlsConnectOptions } from '../tls.js';
+import type { Vitals } from '../watchdog.js';
 import { explain, loginError } from './errors.js';
 import type { ServerMessage } from './errors.js';
 
@@ -110,6 +111,8 @@ export async function connectClient(settings: Settings, signal: AbortSignal): Pr
   } as unknown as mssql.config);
   const drop = (): void => void socket?.destroy(new Error('the login was cancelled'));
   signal.addEventListener('abort', drop);
+  // The driver's own limit is for each of the two logins, and not for the statement.
+  const timer = setTimeout(drop, Math.min(3 * settings.connectTimeoutMs, NEVER));
   try {
     await pool.on('error', () => {}).connect();
     // That only tried a login. The first statement makes the connection that stays.
@@ -122,6 +125,18 @@ export async function connectClient(settings: Settings, signal: AbortSignal): Pr
     signal.throwIfAborted();
     throw refusals.length > 0 ? loginError(refusals, label) : explain(error, label);
   } finally {
+    clearTimeout(timer);
     signal.removeEventListener('abort', drop);
   }
 }
+
+/** An ordinary user can't see another session's work, so a server that takes a new login counts as working. */
+export const vitalsOf = ({ socket }: Client, settings: Settings): Vitals => ({
+  received: () => socket.bytesRead,
+  async ask(signal) {
+    const other = await connectClient(settings, signal);
+    other.socket.destroy();
+    other.pool.close().catch(() => {});
+    return 'working';
+  },
+});

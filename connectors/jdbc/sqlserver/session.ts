@@ -17,7 +17,7 @@ import type {
 } from '../dialect.js';
 import { boundText, columnList, selectStatement, sql } from '../sql.js';
 import type { Sql } from '../sql.js';
-import { connectClient } from './connect.js';
+import { connectClient, vitalsOf } from './connect.js';
 import type { Client } from './connect.js';
 import { describeQuery, describeTable, listTables } from './describe.js';
 import { declaredType, keepingIdentity, sqlserver } from './dialect.js';
@@ -43,7 +43,11 @@ export class SqlServerSession implements Session {
   private constructor(client: Client, settings: Settings) {
     this.#client = client;
     this.#settings = settings;
-    this.#calls = new Calls({ explain: (error) => this.#explain(error), end: async () => this.#end() }, settings);
+    const vitals = vitalsOf(client, settings);
+    this.#calls = new Calls(
+      { explain: (error) => this.#explain(error), end: async () => this.#end(), vitals },
+      settings,
+    );
     client.socket.on('close', () => this.#calls.lose(explain(new Error('the connection was lost'), settings.label)));
   }
 

@@ -38,7 +38,7 @@ export function register(program: Command): void {
 
   filtering('replay', "send pending rows through today's job, once only, and submit failed runs again")
     .argument('<job>', JOB_ARGUMENT)
-    .option('--overwrite', 'let old rows overwrite rows that may be newer')
+    .option('--overwrite', 'send rows that may overwrite newer ones, or be in the target already')
     .option('--dry-run', 'say what would be done, and change nothing')
     .action(async (job: string, options: DlqOptions) => (await import('./dlq/settle.js')).replay(job, options));
 

@@ -16,6 +16,19 @@ export type Fault = {
   readonly exhausted?: boolean;
 };
 
+export type Worded = Pick<Fault, 'message' | 'hint' | 'stack'>;
+
+/** A copy with each of its texts changed. */
+export function reworded<T extends Worded>(worded: T, change: (text: string) => string): T {
+  const { message, hint, stack } = worded;
+  return {
+    ...worded,
+    message: change(message),
+    ...(hint && { hint: change(hint) }),
+    ...(stack && { stack: change(stack) }),
+  };
+}
+
 export class FaultError extends Error {
   readonly fault: Fault;
 

@@ -1,6 +1,7 @@
 // Operators and far sides word their own messages, so the values of sensitive columns are taken out afterwards.
 import { ExactNumber, textWriter } from '../sdk/index.js';
 import type { Column, JsonData, Row, Schema, Value } from '../sdk/index.js';
+import { reworded } from './fault.js';
 import type { Fault } from './fault.js';
 import { HIDDEN } from './job/secrets.js';
 
@@ -70,11 +71,6 @@ export class SensitiveValues {
 
 function without(text: string, values: readonly string[]): string {
   return values.toSorted((a, b) => b.length - a.length).reduce((rest, value) => rest.replaceAll(value, HIDDEN), text);
-}
-
-export function reworded(fault: Fault, hide: (text: string) => string): Fault {
-  const { message, hint, stack } = fault;
-  return { ...fault, message: hide(message), hint: hint && hide(hint), stack: stack && hide(stack) };
 }
 
 /** The fault without any sensitive value of these rows. */

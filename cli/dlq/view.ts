@@ -60,6 +60,7 @@ function formatLetter(letter: Letter, { run, file, stage, table }: PendingSet): 
     origin: origin && formatOrigin(origin),
     reason: fullReason(letter),
     hint: stage === WHOLE_RUN ? run.result?.error?.hint : undefined,
+    note: letter.superseded ? 'superseded: its input was read again, so a replay takes --overwrite' : undefined,
     row: row === undefined ? undefined : stringifyJson(row),
     raw,
     file: displayPath(file),
@@ -77,7 +78,7 @@ export function show(given: string | undefined, asked: DlqOptions): Promise<void
     for await (const [letter, set] of shownLetters(state.store, state.project, filter, sayMissing)) {
       if (++count > limit) continue;
       const { run, file, table } = set;
-      const { version: _version, layout: _layout, ...shown } = letter;
+      const { version: _version, layout: _layout, checksum: _checksum, ...shown } = letter;
       if (!json) print(formatLetter(letter, set));
       else
         process.stdout.write(

@@ -8,7 +8,6 @@ import type { Fault } from '../fault.js';
 import type { RunHost } from '../run/run-request.js';
 import { INTERRUPTED } from '../run/run-signal.js';
 import type { LogEntry } from '../runtime/run-log.js';
-import { reworded } from '../sensitive-values.js';
 import { JDF_VERSION } from '../version.js';
 import { isSetback } from './assignment.js';
 import type { Assignment } from './assignment.js';
@@ -147,7 +146,7 @@ export function createActivities({ host, worker, folder, say }: Workplace): Acti
           nextRetryDelay: 1,
         });
       }
-      const fault = reworded(toFault(error), (text) => worker.project.secrets.redact(text));
+      const fault = worker.project.secrets.redactMessage(toFault(error));
       tell(`failed: ${fault.message}`);
       throw error instanceof ApplicationFailure ? error : await failureFor(fault, record, table);
     } finally {

@@ -17,7 +17,6 @@ import type { RunResult } from '../run/run-result.js';
 import type { Submission } from '../run/run.js';
 import { Lane } from '../runtime/lane.js';
 import type { LogEntry } from '../runtime/run-log.js';
-import { reworded } from '../sensitive-values.js';
 import type { RunRecord } from '../state/run-record.js';
 import { StateStore } from '../state/state-store.js';
 import type { ClusterRequest, SubmissionRecord } from './submission.js';
@@ -144,7 +143,7 @@ export async function withJob<T>(
     const request = { ...runRequestOf(assignment), ...more };
     return await action({ planner, request, diagnostics, store, lanes, signal, table, draft: plan, planOf });
   } catch (error) {
-    throw new FaultError(reworded(toFault(error), (text) => job.secrets.redact(text)));
+    throw new FaultError(job.secrets.redactMessage(toFault(error)));
   } finally {
     await Promise.allSettled([lanes.close(), store?.close()]);
   }

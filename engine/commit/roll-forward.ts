@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { Schema } from '../../sdk/index.js';
 import type { Sink, Source } from '../../sdk/index.js';
-import { removeLetterFiles } from '../dlq/remove-letters.js';
+import { removeSettled } from '../dlq/keep-edits.js';
 import { FaultError, blaming, toFault } from '../fault.js';
 import type { Job } from '../job/job.js';
 import type { BoundStage } from '../plan/bind-stages.js';
@@ -48,10 +48,9 @@ async function publishSink(
   record: SinkRecord,
   publication: SinkPublication,
 ): Promise<void> {
-  const { sessions, store, run, job } = decided;
+  const { sessions, store, run } = decided;
   const session = await sessions.sink(bound, new Schema(record.schema.columns, record.schema.traits), record.target);
   async function save(): Promise<void> {
-    publication.rejects = publication.rejects.map(([index, reason]) => [index, job.secrets.redact(reason)]);
     await store.runs.update(run, { publication: decided.publication });
   }
   const open = (): StagedCommit =>
@@ -135,7 +134,7 @@ export async function rollForward(decided: DecidedCommit): Promise<void> {
   }
   if (publication.deadLetters === undefined) await recordPublished(decided);
   crashPoint('published');
-  removeLetterFiles(job.project.home, job.name, decision.settles);
+  await removeSettled(decided.store, job.project.home, decided.run, decision.settles);
 
   for (const record of decision.sources) {
     const { acknowledge } = record.conclusion;

@@ -1,11 +1,11 @@
 // Publishing for a sink that has `write`: a target that can't stage, so progress is recorded as rows are sent.
 import { InDoubtError, JdfError, PassingError } from '../../sdk/index.js';
 import type { Commit, Row, SinkTraits } from '../../sdk/index.js';
-import { FaultError, toFault } from '../fault.js';
+import { FaultError, reworded, toFault } from '../fault.js';
 import type { PlannedSink } from '../plan/plan.js';
 import { after, abortable } from '../runtime/abort.js';
 import type { SinkSession } from '../runtime/sessions.js';
-import { SensitiveValues, hasSensitive, reworded } from '../sensitive-values.js';
+import { SensitiveValues, hasSensitive } from '../sensitive-values.js';
 import { crashPoint } from './crash-point.js';
 import { SendProgress } from './send-progress.js';
 

@@ -19,7 +19,7 @@ const asStored = (value: unknown, redact = (text: string): string => text): unkn
 
 /** Plain JSON, with each secret replaced by its reference. */
 export function withoutSecrets(value: unknown, secrets: Secrets): unknown {
-  return asStored(value, (text) => secrets.redact(text));
+  return asStored(value, (text) => secrets.redactName(text));
 }
 
 /** Whether a spec marks the option as one that changes no result. */
@@ -55,8 +55,8 @@ async function findConnection(
   const project = await loadProject(job.project.code, {}, diagnostics);
   const connection = project.connection(name);
   for (const value of Object.values(connection?.options ?? {})) {
-    if (typeof value === 'string' && project.secrets.redact(value) !== value)
-      job.secrets.add(value, project.secrets.redact(value));
+    if (typeof value === 'string' && project.secrets.redactName(value) !== value)
+      job.secrets.add(value, project.secrets.redactName(value));
   }
   return connection;
 }

@@ -1,39 +1,17 @@
-import { renameSync, rmSync } from 'node:fs';
 import { JdfError } from '../../sdk/index.js';
-import { AppendFile } from '../runtime/append-file.js';
 import type { StateStore } from '../state/state-store.js';
 import type { Letter } from './letter.js';
 import { isChosen, lettersOf, lockLetters, pendingSets } from './pending.js';
 import type { LetterFilter, PendingSet } from './pending.js';
-import { removeLetterFiles } from './remove-letters.js';
-
-const WRITE_SIZE = 1 << 16;
+import type { StoredLetter } from './read-letters.js';
+import { removeLetterFiles, rewriteFile } from './remove-letters.js';
 
 type Choice = (letter: Letter) => boolean;
 
-async function count(set: PendingSet, goes: Choice): Promise<{ gone: number; kept: number }> {
-  const counts = { gone: 0, kept: 0 };
-  for await (const letter of lettersOf(set)) counts[goes(letter) ? 'gone' : 'kept']++;
-  return counts;
-}
-
-async function rewrite(set: PendingSet, goes: Choice): Promise<void> {
-  const next = new AppendFile(`${set.file}.next`, 0);
-  try {
-    let text = '';
-    for await (const letter of lettersOf(set)) {
-      if (!goes(letter)) text += `${letter.text}\n`;
-      if (text.length < WRITE_SIZE) continue;
-      await next.append(Buffer.from(text));
-      text = '';
-    }
-    await next.append(Buffer.from(text));
-    await next.sync();
-    renameSync(next.path, set.file);
-  } finally {
-    await next.close();
-    rmSync(next.path, { force: true });
-  }
+async function count(set: PendingSet, goes: Choice): Promise<number> {
+  let gone = 0;
+  for await (const letter of lettersOf(set)) gone += Number(goes(letter));
+  return gone;
 }
 
 export async function dropSet(store: StateStore, home: string, set: PendingSet): Promise<void> {
@@ -42,14 +20,29 @@ export async function dropSet(store: StateStore, home: string, set: PendingSet):
   await store.files?.sweep(store, set.run.job);
 }
 
-/** Takes letters out of a set, in one step. The caller holds the job's lock on dead letters. */
-export async function dropLetters(store: StateStore, home: string, set: PendingSet, goes: Choice): Promise<void> {
-  const { gone, kept } = await count(set, goes);
-  if (gone === 0) return;
-  if (kept === 0) return dropSet(store, home, set);
-  await rewrite(set, goes);
+/**
+ * Gives each letter of a set its new line, or with undefined takes it out, in one step. The caller holds the job's lock
+ * on dead letters.
+ */
+export async function reviseLetters(
+  store: StateStore,
+  home: string,
+  set: PendingSet,
+  revise: (letter: StoredLetter) => string | undefined,
+): Promise<void> {
+  let isChanged = false;
+  async function* lines(): AsyncGenerator<Buffer> {
+    for await (const letter of lettersOf(set)) {
+      const text = revise(letter);
+      isChanged ||= text !== letter.text;
+      if (text !== undefined) yield Buffer.from(text);
+    }
+  }
+  const letters = await rewriteFile(set.file, lines(), () => isChanged);
+  if (!isChanged) return;
+  if (letters === 0) return dropSet(store, home, set);
   await store.files?.uploadLetters(set.run.job, [set]);
-  await store.letterSets.put({ ...set, letters: kept });
+  await store.letterSets.put({ ...set, letters });
 }
 
 async function refuseDuringReplay(store: StateStore, job: string): Promise<void> {
@@ -74,11 +67,13 @@ async function discardOfJob(
     const goes: Choice = (letter) => isChosen(filter, letter);
     let total = 0;
     for (const set of sets) {
-      const counting = count(set, goes).then(({ gone }) => gone);
+      const counting = count(set, goes);
       total += await (takesAll ? counting.catch(() => set.letters) : counting);
     }
     for (const set of dryRun ? [] : sets)
-      await (takesAll ? dropSet(store, home, set) : dropLetters(store, home, set, goes));
+      await (takesAll
+        ? dropSet(store, home, set)
+        : reviseLetters(store, home, set, (letter) => (goes(letter) ? undefined : letter.text)));
     return total;
   } finally {
     await lock.release();

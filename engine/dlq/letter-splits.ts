@@ -4,8 +4,8 @@ import type { Split } from '../../sdk/index.js';
 import type { Frozen } from '../run/frozen.js';
 import type { Reject } from '../runtime/protocol.js';
 import type { FedChunk } from '../runtime/split-feed.js';
-import { originOf } from './letter.js';
-import type { Booking } from './letter-writer.js';
+import { isEdited, originOf } from './letter.js';
+import type { Booked, Booking } from './letter-writer.js';
 import type { Letter, Origin } from './letter.js';
 import { isChosen } from './pending.js';
 import type { LetterFilter, PendingSet } from './pending.js';
@@ -15,7 +15,7 @@ type LetterSplitData = {
   readonly letterFile: string;
   readonly fileVersion: string;
   readonly form: 'raw' | 'row';
-  readonly filter: Pick<LetterFilter, 'ids' | 'reason'>;
+  readonly filter: Pick<LetterFilter, 'ids' | 'reason' | 'skipsSuperseded'>;
 };
 export type LetterSplit = Split<LetterSplitData>;
 
@@ -30,13 +30,24 @@ export const feederOf = (stage: string): string => stage + FEEDER_SUFFIX;
 export const isLetterSplit = (split: Split): split is Split & LetterSplit =>
   typeof (split.data as Partial<LetterSplitData> | undefined)?.letterFile === 'string';
 
+type SetKey = Pick<PendingSet, 'runId' | 'stage'>;
+
+const splitName = ({ runId, stage }: SetKey, form: LetterSplitData['form']): string =>
+  `dead letters ${runId}:${stage} (${form})`;
+
+/** Whether a run was a replay that read this set's file as it is now. */
+export function hasSent(frozen: Frozen | undefined, set: SetKey, file: string): boolean {
+  const split = frozen?.sources.flatMap(({ splits }) => splits).find(({ name }) => name === splitName(set, 'row'));
+  return !!split && isLetterSplit(split) && split.data!.fileVersion === versionOfFile(file);
+}
+
 export function letterSplits(
   { runId, stage, file, version }: PendingSet,
-  { ids, reason }: LetterFilter,
+  { ids, reason, skipsSuperseded }: LetterFilter,
 ): LetterSplit[] {
   return (['raw', 'row'] as const).map((form) => ({
-    name: `dead letters ${runId}:${stage} (${form})`,
-    data: { letterFile: file, fileVersion: version!, form, filter: { ids, reason } },
+    name: splitName({ runId, stage }, form),
+    data: { letterFile: file, fileVersion: version!, form, filter: { ids, reason, skipsSuperseded } },
   }));
 }
 
@@ -86,15 +97,22 @@ function tracedOrigin(
  * serves a later process too. The rejects of `unrecorded` stages are pending already.
  */
 export async function replayBooking(frozen: Frozen, unrecorded: ReadonlySet<string> = new Set()): Promise<Booking> {
-  const traces = new Map<string, (reject: Reject) => Origin | undefined>();
+  const traces = new Map<string, (reject: Reject) => Omit<Booked, 'stage'>>();
   for (const { name, data } of frozen.sources.flatMap(({ splits }) => splits).filter(isLetterSplit)) {
     const origins: (Origin | undefined)[] = [];
-    if (isUnchanged(data!)) for await (const { origin } of lettersIn(data!)) origins.push(origin);
-    traces.set(name, (reject) => tracedOrigin(origins, data!.form, reject));
+    const marks = new Map<number, Pick<Letter, 'checksum' | 'superseded'>>();
+    for await (const letter of isUnchanged(data!) ? lettersIn(data!) : []) {
+      const [number, checksum] = [origins.push(letter.origin), isEdited(letter) ? letter.checksum : undefined];
+      if (checksum || letter.superseded) marks.set(number, { checksum, superseded: letter.superseded });
+    }
+    traces.set(name, (reject) => ({
+      origin: tracedOrigin(origins, data!.form, reject),
+      ...marks.get(data!.form === 'raw' ? Math.floor(reject.line / LINES_FOR_A_RAW_TEXT) : reject.line),
+    }));
   }
   return (reject) => {
     if (unrecorded.has(reject.stage)) return undefined;
-    const trace = traces.get(reject.provenance?.split ?? '') ?? originOf;
-    return { stage: reject.stage.replace(FEEDER_SUFFIX, ''), origin: trace(reject) };
+    const traced = traces.get(reject.provenance?.split ?? '')?.(reject) ?? { origin: originOf(reject) };
+    return { stage: reject.stage.replace(FEEDER_SUFFIX, ''), ...traced };
   };
 }

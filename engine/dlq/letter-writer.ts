@@ -1,11 +1,12 @@
 import { existsSync, readdirSync, rmSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Json } from '../../sdk/index.js';
+import type { Secrets } from '../job/secrets.js';
 import { AppendFile } from '../runtime/append-file.js';
 import type { Reject } from '../runtime/protocol.js';
 import { isUnedited, measureFile } from './letter-edits.js';
-import { letterFile, originOf } from './letter.js';
-import type { Origin } from './letter.js';
+import { checksumOf, letterFile, originOf } from './letter.js';
+import type { Letter } from './letter.js';
 import type { StoredLetter } from './read-letters.js';
 
 export type LetterFileLength = {
@@ -16,13 +17,16 @@ export type LetterFileLength = {
   readonly checksum: number;
 };
 
-/** Says under which stage and origin a reject is kept. Undefined means that it is not kept. */
-export type Booking = (reject: Reject) => { stage: string; origin: Origin | undefined } | undefined;
+/** How a reject is kept. One that came from an edited letter inherits its checksum, and so still counts as edited. */
+export type Booked = Pick<Letter, 'stage' | 'origin' | 'checksum' | 'superseded'>;
+
+/** Undefined means that the reject is not kept. */
+export type Booking = (reject: Reject) => Booked | undefined;
 
 export interface LetterSettings {
   readonly folder: string;
   readonly runId: string;
-  redact(text: string): string;
+  readonly secrets: Secrets;
   readonly booking?: Booking;
 }
 
@@ -69,23 +73,26 @@ export class LetterWriter {
   }
 
   async write(rejects: readonly Reject[]): Promise<void> {
-    const { runId, redact, booking = asItIs } = this.#settings;
+    const { runId, secrets, booking = asItIs } = this.#settings;
     const texts = new Map<AppendFile, string>();
     for (const reject of rejects) {
       const { reason, column, row, raw } = reject;
       const booked = booking(reject);
       if (booked === undefined) continue;
-      const { stage, origin } = booked;
+      const { stage, origin, checksum, superseded } = booked;
+      const layout = this.#withoutSecrets(reject);
       const entry = this.#entry(stage);
       const letter = JSON.stringify({
+        superseded,
         version: 1,
         id: `${runId}:${stage}:${++entry.letters}`,
         stage,
-        reason: redact(reason),
+        reason: secrets.redact(reason),
         column,
-        origin: origin && { ...origin, split: redact(origin.split) },
+        origin: origin && { ...origin, split: secrets.redactName(origin.split) },
+        checksum: checksum ?? checksumOf({ row, raw, layout }),
         raw,
-        layout: this.#withoutSecrets(reject),
+        layout,
       });
       // The row is already JSON, with digits that JSON.stringify would lose.
       texts.set(
@@ -100,7 +107,7 @@ export class LetterWriter {
   #withoutSecrets({ layout, provenance }: Reject): Json | undefined {
     if (layout === undefined || !provenance?.split.includes('${')) return layout;
     return JSON.parse(JSON.stringify(layout), (_, member: unknown) => {
-      const shown = typeof member === 'string' && this.#settings.redact(member);
+      const shown = typeof member === 'string' && this.#settings.secrets.redactName(member);
       return shown && shown.startsWith(provenance.split) ? shown : member;
     }) as Json;
   }

@@ -1,4 +1,7 @@
+import { hash } from 'node:crypto';
 import { join } from 'node:path';
+import { unescape } from 'node:querystring';
+import { stringifyJson } from '../../sdk/index.js';
 import type { Json, JsonData } from '../../sdk/index.js';
 import type { Reject } from '../runtime/protocol.js';
 
@@ -39,10 +42,26 @@ export interface Letter {
   readonly reason: string;
   readonly column?: string;
   readonly origin?: Origin;
+  /** Of the record as it was first rejected, so it shows an edit. The first release wrote none. */
+  readonly checksum?: string;
+  /** Its input has been read again since, and it was not rejected then: the target may have its row. */
+  readonly superseded?: boolean;
   readonly row?: JsonData;
   readonly raw?: string;
   readonly layout?: Json;
 }
+
+/** `row` is JSON text. */
+export function checksumOf({ row, raw, layout }: { row?: string; raw?: string; layout?: Json }): string {
+  return hash('sha256', row ?? stringifyJson([raw ?? null, layout ?? null]), 'base64url').slice(0, 12);
+}
+
+/** The checksum of the record that a letter holds now. */
+export const currentChecksum = ({ row, raw, layout }: Letter): string =>
+  checksumOf({ row: row === undefined ? undefined : stringifyJson(row), raw, layout });
+
+export const isEdited = (letter: Letter): boolean =>
+  letter.checksum !== undefined && letter.checksum !== currentChecksum(letter);
 
 export const FAILURE_FILE = 'failure.json';
 
@@ -54,4 +73,10 @@ export function letterFolder(home: string, job: string, runId: string): string {
 export function letterFile(folder: string, stage: string): string {
   const name = stage.replace(/(?<=\[).*(?=\]$)/s, (table) => encodeURIComponent(table));
   return join(folder, `${name.replaceAll('/', '.')}.jsonl`);
+}
+
+/** The stage whose letters a file of this name holds. Undefined for any other file. */
+export function stageOfFile(name: string): string | undefined {
+  const [, id, table = ''] = /^([^.[][^[]*)(\[.*\])?\.jsonl$/.exec(name) ?? [];
+  return id && id.replaceAll('.', '/') + unescape(table);
 }

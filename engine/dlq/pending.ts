@@ -19,6 +19,7 @@ export interface LetterFilter {
   readonly stage?: string;
   readonly ids?: readonly string[];
   readonly reason?: string;
+  readonly skipsSuperseded?: boolean;
 }
 
 export interface PendingSet extends LetterSet {
@@ -66,7 +67,8 @@ export async function* lettersOf({ stage, jobStage, run, file, version }: Pendin
   }
 }
 
-export function isChosen({ ids, reason }: LetterFilter, letter: Letter): boolean {
+export function isChosen({ ids, reason, skipsSuperseded }: LetterFilter, letter: Letter): boolean {
+  if (skipsSuperseded && letter.superseded) return false;
   return (ids?.includes(letter.id) ?? true) && (reason === undefined || reasonHolds(fullReason(letter), reason));
 }
 

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { createReadStream, statSync } from 'node:fs';
 import { ConfigError, DataError, parseJson } from '../../sdk/index.js';
 import type { Letter } from './letter.js';
@@ -13,36 +14,41 @@ export function versionOfFile(file: string): string | undefined {
   return stats && `${stats.size}-${stats.mtimeNs}`;
 }
 
-async function* linesOf(file: string): AsyncGenerator<string> {
-  const decoder = new TextDecoder('utf-8', { fatal: true });
-  function decode(bytes?: Buffer): string {
-    try {
-      return decoder.decode(bytes, { stream: bytes !== undefined });
-    } catch {
-      throw new DataError(`${file} is not UTF-8 text`, { hint: 'save it as UTF-8' });
-    }
+/** Each line's bytes, with its line end if it has one. */
+export async function* linesOf(file: string): AsyncGenerator<Buffer> {
+  let parts: Buffer[] = [];
+  for await (const bytes of createReadStream(file) as AsyncIterable<Buffer>) {
+    let start = 0;
+    for (let end; (end = bytes.indexOf('\n', start) + 1) > 0; start = end, parts = [])
+      yield Buffer.concat([...parts, bytes.subarray(start, end)]);
+    parts.push(bytes.subarray(start));
   }
-  let rest = '';
-  for await (const bytes of createReadStream(file)) {
-    const lines = decode(bytes as Buffer).split('\n');
-    lines[0] = rest + lines[0];
-    rest = lines.pop()!;
-    yield* lines;
-  }
-  yield rest + decode();
+  yield Buffer.concat(parts);
 }
 
 const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 
-const KEYS = new Set(['version', 'id', 'stage', 'reason', 'column', 'origin', 'row', 'raw', 'layout']);
+const KEYS = new Set([
+  'version',
+  'id',
+  'stage',
+  'reason',
+  'column',
+  'origin',
+  'checksum',
+  'superseded',
+  'row',
+  'raw',
+  'layout',
+]);
 
 function faultOf(letter: unknown): string | undefined {
   if (!isObject(letter)) return 'it is not a JSON object';
   const unknown = Object.keys(letter).find((key) => !KEYS.has(key));
   if (unknown !== undefined) return `it has the unknown key ${JSON.stringify(unknown)}`;
   if (letter.version !== 1) return '"version" must be 1';
-  const texts = ['id', 'stage', 'reason', ...['column', 'raw'].filter((key) => key in letter)];
+  const texts = ['id', 'stage', 'reason', ...['column', 'checksum', 'raw'].filter((key) => key in letter)];
   const notText = texts.find((key) => typeof letter[key] !== 'string');
   if (notText !== undefined) return `"${notText}" must be text`;
   if ('origin' in letter && !(isObject(letter.origin) && typeof letter.origin.split === 'string'))
@@ -50,7 +56,7 @@ function faultOf(letter: unknown): string | undefined {
   return 'row' in letter && 'raw' in letter ? 'it has both "row" and "raw"' : undefined;
 }
 
-function parseLetter(text: string, place: string): StoredLetter {
+export function parseLetter(text: string, place: string): StoredLetter {
   const refuse = (cause: string): DataError =>
     new DataError(`${place}: this is not a dead letter: ${cause}`, {
       hint: 'mend the line or remove it: each letter is one JSON object on one line',
@@ -73,6 +79,14 @@ export async function* readLetters(file: string): AsyncGenerator<StoredLetter> {
   let number = 0;
   for await (const line of linesOf(file)) {
     number++;
-    if (line.trim() !== '') yield parseLetter(line.trim(), `${file}:${number}`);
+    if (!isUtf8(line)) throw new DataError(`${file} is not UTF-8 text`, { hint: 'save it as UTF-8' });
+    const text = line.toString().trim();
+    if (text !== '') yield parseLetter(text, `${file}:${number}`);
   }
+}
+
+/** A letter's line, with or without the mark `superseded`. All else stays as it was typed. */
+export function markedAs(superseded: boolean, text: string): string {
+  const plain = text.replace(/^\{"superseded":true,/, '{');
+  return superseded ? plain.replace(/^\{/, '{"superseded":true,') : plain;
 }

@@ -12,6 +12,7 @@ import type { RunRecord, RunSummary } from '../state/run-record.js';
 import type { StateStore } from '../state/state-store.js';
 import { letterSplits } from './letter-splits.js';
 import type { LetterSplit } from './letter-splits.js';
+import { isEdited } from './letter.js';
 import type { Letter } from './letter.js';
 import { maskedColumns, movedMask } from './masked-columns.js';
 import { edgesOf, movedStage } from './moved-stages.js';
@@ -19,7 +20,14 @@ import { isChosen, lettersOf, pendingSets } from './pending.js';
 import type { LetterFilter, PendingSet } from './pending.js';
 import type { StoredLetter } from './read-letters.js';
 import { broadcastSupport, needOfWholeInput, replayPlan, staleChanges } from './replay-plan.js';
-import { appendingSink, lostInput, originalWindow, overwrittenSink, unrepeatableSource } from './rerun.js';
+import {
+  appendingSink,
+  consumedInput,
+  lostInput,
+  originalWindow,
+  overwrittenSink,
+  unrepeatableSource,
+} from './rerun.js';
 import type { Refusal } from './rerun.js';
 
 export interface ReplaySettings extends Pick<RunOptions, 'signal' | 'onLog'> {
@@ -29,10 +37,15 @@ export interface ReplaySettings extends Pick<RunOptions, 'signal' | 'onLog'> {
   readonly overwrite: boolean;
 }
 
-/** A pending set, with the numbers of its letters that the filter chose, and of those that hold a record. */
+/** A pending set, with the numbers of its letters that the filter chose, and of those that hold a record or were edited. */
 export interface ChosenSet extends PendingSet {
   readonly chosen: number;
   readonly records: number;
+  readonly edits: number;
+  /** The letters that were left out only for being superseded. */
+  readonly superseded: number;
+  /** Its run failed and has yet to be submitted again. Edited letters outlast that. */
+  readonly resubmits: boolean;
 }
 
 /**
@@ -53,14 +66,20 @@ const sum = (sets: readonly ChosenSet[], count: 'chosen' | 'records'): number =>
 /** Reads every line, so a broken one throws here. */
 export async function chosenSets(store: StateStore, home: string, filter: LetterFilter): Promise<ChosenSet[]> {
   const sets: ChosenSet[] = [];
+  const failures = (await store.letterSets.pending(filter.job)).filter(({ stage }) => stage === WHOLE_RUN);
   for (const set of await pendingSets(store, home, filter)) {
-    const counts = { chosen: 0, records: 0 };
+    const counts = { chosen: 0, records: 0, edits: 0, superseded: 0 };
     for await (const letter of lettersOf(set)) {
-      if (!isChosen(filter, letter)) continue;
-      counts.chosen++;
-      if (hasRecord(letter)) counts.records++;
+      if (isChosen(filter, letter)) {
+        counts.chosen++;
+        if (hasRecord(letter)) counts.records++;
+        if (isEdited(letter) || letter.superseded) counts.edits++;
+      } else if (isChosen({ ...filter, skipsSuperseded: false }, letter)) counts.superseded++;
     }
-    sets.push({ ...set, ...counts });
+    const resubmits =
+      set.run.status === 'failed' &&
+      (counts.chosen > counts.edits || failures.some(({ runId }) => runId === set.runId));
+    sets.push({ ...set, ...counts, resubmits });
   }
   return sets;
 }
@@ -164,6 +183,7 @@ export class StepPlanner {
     const all = await chosenSets(this.#store, this.#settings.home, { job: run.job, run: run.id });
     const window =
       unrepeatableSource(plan) ??
+      consumedInput(plan, run) ??
       appendingSink(plan) ??
       (await this.#overwrittenSink(later, run)) ??
       (await this.#lostInput(all)) ??

@@ -10,7 +10,6 @@ import type { RunSummary } from '../state/run-record.js';
 import type { StateStore } from '../state/state-store.js';
 import { dropSet } from './discard.js';
 import { lockLetters } from './pending.js';
-import type { PendingSet } from './pending.js';
 import { StepPlanner, chosenSets } from './replay-steps.js';
 import type { ChosenSet, ReplaySettings, ReplayStep } from './replay-steps.js';
 
@@ -49,35 +48,59 @@ async function finishCommits(host: RunHost, store: StateStore, options: ReplayOp
 }
 
 /** A failed run goes again as a whole, whichever table of a stream its letters are of. */
-const tableOf = ({ run, table }: PendingSet): string | undefined => (run.status === 'failed' ? run.table : table);
+const tableOf = ({ run, table, resubmits }: ChosenSet): string | undefined => (resubmits ? run.table : table);
+
+const unusableEdits = (set: ChosenSet, need: string): ReplayStep => ({
+  action: 'refuse',
+  sets: [set],
+  letters: set.edits,
+  reason: `they were edited, but ${need}, so rows can only come from the input`,
+  hint: 'make the same change in the input, submit the job, then discard these letters',
+});
+
+const keepingSuperseded = (set: ChosenSet): ReplayStep => ({
+  action: 'keep',
+  sets: [set],
+  letters: set.superseded,
+  reason: 'their input has been or will be read again, so the target may get their rows twice',
+  hint: 'discard them if the target has these rows, or replay with --overwrite if it lacks them',
+});
 
 /** Each step is worked out only once the one before it has run, because that may have settled more than its own letters. */
 async function* stepsOf(
   host: RunHost,
   store: StateStore,
   options: ReplayOptions,
-  group: readonly PendingSet[],
+  group: readonly ChosenSet[],
 ): AsyncGenerator<ReplayStep> {
   const { file, home, filter } = options;
   const runs = [...new Map(group.map(({ run }) => [run.id, run])).values()];
   const key = { ...runs[0]!, table: tableOf(group[0]!) };
   const planner = new StepPlanner(host, store, options, (await openJob(host, file, key)).plan, key);
-  const handled = new Set<string>();
+  const handled = new Map<string, ReplayStep['action']>();
   async function setsOf({ id }: RunSummary): Promise<ChosenSet[]> {
     const sets = await chosenSets(store, home, { ...filter, run: id });
-    return sets.filter((set) => set.chosen > 0 && tableOf(set) === key.table && !handled.has(set.file));
+    return sets.filter((set) => set.chosen > 0 && tableOf(set) === key.table);
   }
 
   for (const run of runs) {
     const sets = await setsOf(run);
-    const whole = run.status === 'failed' ? sets : sets.filter((set) => planner.needOfWholeInput(set));
+    const whole = sets.filter((set) => (run.status === 'succeeded' ? planner.needOfWholeInput(set) : set.resubmits));
     if (whole.length === 0) continue;
-    const step = await (run.status === 'failed' ? planner.resubmit(whole) : planner.rerun(whole));
-    for (const set of step.sets) handled.add(set.file);
+    const step = await (run.status === 'succeeded' ? planner.rerun(whole) : planner.resubmit(whole));
+    for (const set of step.sets) handled.set(set.file, step.action);
     yield step;
   }
   const rest: ChosenSet[] = [];
-  for (const run of runs) rest.push(...(await setsOf(run)));
+  for (const run of runs) {
+    for (const set of await setsOf(run)) {
+      const [action, need] = [handled.get(set.file), planner.needOfWholeInput(set)];
+      if (set.resubmits || action === 'refuse') continue;
+      if (need && set.edits > 0) yield unusableEdits(set, need);
+      // Once a run has been repeated, only edited letters are left of it.
+      else if (!need && (action === undefined || set.edits === set.chosen)) rest.push(set);
+    }
+  }
   yield* planner.rows(rest);
 }
 
@@ -85,13 +108,14 @@ async function* stepsOf(
 export async function* replayLetters(
   host: RunHost,
   store: StateStore,
-  options: ReplayOptions,
+  given: ReplayOptions,
 ): AsyncGenerator<ReplayOutcome> {
+  const options = { ...given, filter: { ...given.filter, skipsSuperseded: !given.overwrite } };
   const { file, home, filter, dryRun, signal, onLog, onValid } = options;
   const lock = await lockLetters(store, filter.job);
   try {
     await finishCommits(host, store, options);
-    const groups = new Map<string, PendingSet[]>();
+    const groups = new Map<string, ChosenSet[]>();
     const takesAll = filter.ids === undefined && filter.reason === undefined;
     for (const set of await chosenSets(store, home, filter)) {
       const key = JSON.stringify([paramsText(set.run.params), tableOf(set)]);
@@ -107,7 +131,7 @@ export async function* replayLetters(
         };
         options.onStep?.(step);
         yield step;
-      } else if (takesAll && !dryRun) await dropSet(store, home, set);
+      } else if (takesAll && !dryRun && set.superseded === 0) await dropSet(store, home, set);
     }
     for (const group of groups.values()) {
       for await (const step of stepsOf(host, store, options, group)) {
@@ -116,6 +140,12 @@ export async function* replayLetters(
         const request = dryRun ? undefined : step.request;
         yield { ...step, result: request && (await runJob(host, file, { ...request, signal, onLog, onValid })) };
       }
+    }
+    for (const step of (await chosenSets(store, home, filter))
+      .filter((set) => set.superseded > 0)
+      .map(keepingSuperseded)) {
+      options.onStep?.(step);
+      yield step;
     }
   } finally {
     await lock.release();

@@ -2,6 +2,7 @@
 import type { Schema, Split } from '../../sdk/index.js';
 import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan, PlannedSink } from '../plan/plan.js';
+import type { Frozen } from '../run/frozen.js';
 import type { Sessions } from '../runtime/sessions.js';
 import type { RunRecord } from '../state/run-record.js';
 import { isLetterSplit } from './letter-splits.js';
@@ -107,7 +108,23 @@ export async function originalWindow(
 /** Whether a run leaves nothing in the targets of what earlier runs with its parameters wrote. */
 export const replacesEarlierRuns = (plan: DraftPlan): boolean =>
   stagesOf(plan, 'sink').every(({ traits }) => traits.replaces && !traits.keepsOtherPartitions) &&
-  !stagesOf(plan, 'source').some(({ traits }) => traits.incremental);
+  !stagesOf(plan, 'source').some(({ traits }) => traits.incremental || traits.consumes || traits.repeatable === false);
+
+/** Whether a run's input is behind it for good, so that its dead letters may be the only copies of their rows. */
+export const isUsedUp = ({ sources }: Frozen): boolean =>
+  sources.some(({ remembers, consumes }) => remembers || consumes);
+
+/** Repeating the run would read what has come since, and settle letters that it has never seen. */
+export function consumedInput(plan: DraftPlan, { frozen }: RunRecord): Refusal | undefined {
+  const id =
+    frozen?.sources.find(({ consumes }) => consumes)?.stage ??
+    stagesOf(plan, 'source').find(({ traits }) => traits.consumes)?.id;
+  if (id === undefined) return undefined;
+  return {
+    reason: `"${id}" has used up its input, so these letters may be the only copies of their rows`,
+    hint: 'deliver that input again with these rows fixed, submit the job, then discard these letters',
+  };
+}
 
 /**
  * A rerun settles the letters, so the files that they came from must still hold their rows. A changed file counts as

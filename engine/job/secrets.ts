@@ -1,4 +1,6 @@
 import { unescape } from 'node:querystring';
+import { reworded } from '../fault.js';
+import type { Worded } from '../fault.js';
 
 export const HIDDEN = '***';
 
@@ -85,6 +87,16 @@ export class Secrets {
   }
 
   redact(text: string): string {
+    return this.redactName(text);
+  }
+
+  /** A fault, a check or the like, with its texts redacted. */
+  redactMessage<T extends Worded>(worded: T): T {
+    return reworded(worded, (text) => this.redact(text));
+  }
+
+  /** For a name or an option, which is compared or becomes data: only a secret that is there in full is replaced. */
+  redactName(text: string): string {
     return hideUrlCredentials(this.#replace(text, (shownAs) => shownAs));
   }
 

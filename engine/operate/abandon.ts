@@ -4,8 +4,8 @@ import { JdfError, PassingError, Schema } from '../../sdk/index.js';
 import type { Sink } from '../../sdk/index.js';
 import { discardCommit } from '../commit/decide.js';
 import { restoreStage } from '../commit/stage-record.js';
+import { abandonLetters, removeSettled } from '../dlq/keep-edits.js';
 import { FAILURE_FILE, letterFolder } from '../dlq/letter.js';
-import { removeLetterFiles } from '../dlq/remove-letters.js';
 import { toFault } from '../fault.js';
 import type { Project } from '../job/job.js';
 import type { Host } from '../plan/registry.js';
@@ -116,10 +116,10 @@ export async function abandonRun(host: Host, store: StateStore, project: Project
     });
 
     // Past publishing, its letters are pending and stay. Before it, their input has not been used up.
-    const letters = letterFolder(project.home, run.job, id);
     const isPublished = run.publication?.deadLetters !== undefined;
-    if (isPublished) removeLetterFiles(project.home, run.job, run.decision!.settles);
-    for (const path of [stagingFolder(project.home, id), isPublished ? join(letters, FAILURE_FILE) : letters])
+    if (isPublished) await removeSettled(store, project.home, run, run.decision!.settles);
+    else if (await abandonLetters(store, project.home, run)) notes.push('its edited dead letters stay pending');
+    for (const path of [stagingFolder(project.home, id), join(letterFolder(project.home, run.job, id), FAILURE_FILE)])
       rmSync(path, { recursive: true, force: true });
     await store.files
       ?.sweep(store, run.job)

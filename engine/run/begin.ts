@@ -3,6 +3,7 @@ import { ConfigError } from '../../sdk/index.js';
 import { crashPoint } from '../commit/crash-point.js';
 import { discardCommit, movedWatermark } from '../commit/decide.js';
 import { isStagingIntact } from '../commit/run-state.js';
+import { abandonLetters, hasEdits } from '../dlq/keep-edits.js';
 import { isUnedited } from '../dlq/letter-edits.js';
 import { letterFolder } from '../dlq/letter.js';
 import { maskedColumns } from '../dlq/masked-columns.js';
@@ -58,8 +59,9 @@ async function obstacleToResuming(
   attempt: Attempt,
   plan: Plan,
   fingerprint: Fingerprint,
-  { id, frozen, checkpoint }: RunRecord,
+  record: RunRecord,
 ): Promise<string | undefined> {
+  const { id, frozen, checkpoint } = record;
   const { request, job, store, key } = attempt.run;
   const { home } = job.project;
   if (request.fresh) return '--fresh was given';
@@ -69,6 +71,7 @@ async function obstacleToResuming(
   if (checkpoint && !isStagingIntact(stagingFolder(home, id), checkpoint)) return 'its staged files are gone';
   if (checkpoint?.deadLetters.some((length) => !isUnedited(letterFolder(home, job.name, id), length)))
     return 'its dead letters were edited or removed';
+  if (await hasEdits(home, record)) return 'its dead letters were edited';
   return (
     changeBetween(frozen.fingerprint, fingerprint) ??
     (await movedWatermark(store, plan, frozen)) ??
@@ -81,12 +84,12 @@ async function abandon({ run, sessions }: Attempt, plan: Plan, id: string): Prom
   const record = await store.runs.claim(id);
   if (record.frozen && record.checkpoint)
     await discardCommit(plan, record.frozen, sessions, id, (text, stage) => log.warn(text, stage));
-  for (const folder of [stagingFolder(job.project.home, id), letterFolder(job.project.home, job.name, id)])
-    rmSync(folder, { recursive: true, force: true });
+  rmSync(stagingFolder(job.project.home, id), { recursive: true, force: true });
+  const hasLetters = await abandonLetters(store, job.project.home, record);
   await store.runs.update(record, {
     status: 'abandoned',
     finishedAt: new Date().toISOString(),
-    frozen: undefined,
+    frozen: hasLetters ? record.frozen : undefined,
     checkpoint: undefined,
   });
 }
@@ -138,10 +141,11 @@ export async function beginRun(
     const splits = await listSplits(source, sessions, request.replay?.splits?.get(id));
     sources.push({
       stage: id,
-      label: traits.label && run.job.secrets.redact(traits.label),
+      label: traits.label && run.job.secrets.redactName(traits.label),
       splits,
       schema: source.stage.contract ? undefined : source.output.toJSON(),
       remembers: revisions.has(id),
+      consumes: traits.consumes || traits.repeatable === false || undefined,
       revision: revisions.get(id),
     });
   }

@@ -3,15 +3,15 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { Decision } from '../commit/decision.js';
-import { withoutSecrets } from '../commit/stage-record.js';
+import { removeSettled } from '../dlq/keep-edits.js';
 import { FAILURE_FILE } from '../dlq/letter.js';
-import { removeLetterFiles } from '../dlq/remove-letters.js';
 import { dropRepeatedLetters } from '../dlq/repeated-letters.js';
-import { replacesEarlierRuns } from '../dlq/rerun.js';
+import { isUsedUp, replacesEarlierRuns } from '../dlq/rerun.js';
 import { toFault } from '../fault.js';
 import type { Fault } from '../fault.js';
 import type { Plan } from '../plan/plan.js';
 import { WHOLE_RUN } from '../state/letter-sets.js';
+import { mapText } from '../state/plugin-data.js';
 import { lockName, paramsText } from '../state/run-record.js';
 import type { RunRecord } from '../state/run-record.js';
 import type { Frozen } from './frozen.js';
@@ -37,7 +37,7 @@ export async function supersededLetters(run: Run, plan?: Plan): Promise<Decision
   if (key.purpose === 'replay') return run.request.replay && plan ? run.request.replay.settles : [];
   const targets = plan && replacesEarlierRuns(plan) ? record!.frozen!.sinks.map(({ label }) => label) : [];
   const isReplaced = ({ frozen }: RunRecord): boolean =>
-    targets.length > 0 && !!frozen?.sinks.every(({ label }) => targets.includes(label));
+    targets.length > 0 && !!frozen && !isUsedUp(frozen) && frozen.sinks.every(({ label }) => targets.includes(label));
   const isVoid = (earlier: RunRecord): boolean => {
     if (earlier.id === run.id || earlier.table !== key.table || paramsText(earlier.params) !== paramsText(key.params))
       return false;
@@ -54,14 +54,18 @@ export async function supersededLetters(run: Run, plan?: Plan): Promise<Decision
 }
 
 /** A failure here, or a replay under way, only leaves a letter pending twice. */
-async function tidyLetters({ store, job, key, request, record, log }: Run): Promise<void> {
-  // A stream reads nothing twice, so two equal letters are two rows.
-  if (record!.parent !== undefined) return;
+async function tidyLetters({ store, job, key, request, record, log, memories }: Run): Promise<void> {
   if (!(await store.letterSets.pending(key.job)).some(({ runId }) => runId !== record!.id)) return;
   const lock = request.replay || key.purpose === 'replay' ? null : await store.tryLock(lockName.deadLetters(key.job));
   if (lock === undefined) return;
   try {
-    await dropRepeatedLetters(store, job.project.home, record!);
+    const restarted = record!.frozen!.sources.flatMap(({ stage, consumes }) => {
+      const memory = memories.get(stage);
+      return memory && !memory.watermark && memory.seen.size === 0 && !consumes ? [stage] : [];
+    });
+    const edited = await dropRepeatedLetters(store, job.project.home, record!, new Set(restarted));
+    if (edited > 0)
+      log.info(`earlier dead letters that were edited stand for ${edited} of its rejects: see jdf dlq show`);
   } catch (error) {
     log.warn(`earlier dead letters were not compared with this run's: ${toFault(error).message}`);
   } finally {
@@ -107,7 +111,11 @@ function writeFailure(run: Run, { kind, stage, message, hint, stack }: Fault): v
     sources,
   };
   mkdirSync(run.letterFolder, { recursive: true, mode: 0o700 });
-  const text = JSON.stringify({ ...(withoutSecrets(failure, job.secrets) as object), snapshot: job.snapshot }, null, 2);
+  const text = JSON.stringify(
+    { ...mapText(failure, (each) => job.secrets.redact(each)), snapshot: job.snapshot },
+    null,
+    2,
+  );
   writeFileSync(join(run.letterFolder, FAILURE_FILE), `${text}\n`, { mode: 0o600 });
 }
 
@@ -135,7 +143,7 @@ async function storeFailure(run: Run, fault: Fault, result: RunResult): Promise<
     for (const set of superseded) await letterSets.remove(set);
   });
   rmSync(run.staging, { recursive: true, force: true });
-  removeLetterFiles(job.project.home, job.name, superseded);
+  await removeSettled(store, job.project.home, run.record!, superseded);
   if (!keepsLetters) return rmSync(run.letterFolder, { recursive: true, force: true });
   writeFailure(run, fault);
   const stages = [WHOLE_RUN, ...(run.state?.deadLetters.lengths ?? []).map(({ stage }) => stage)];

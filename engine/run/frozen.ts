@@ -27,6 +27,8 @@ export interface Frozen {
     /** The run owns the source's watermark, which had this `revision` when it began. */
     readonly remembers: boolean;
     readonly revision: string | undefined;
+    /** What it read can't be read again once it is published. */
+    readonly consumes?: true;
   }[];
   /** The keys whose values are hidden when the run's dead letters are shown. */
   readonly sensitive?: readonly string[];

@@ -13,11 +13,10 @@ export function notStarted(
   fault: Fault,
   job?: Job,
 ): RunResult {
-  const redact = (text: string): string => job?.secrets.redact(text) ?? text;
   return {
     runId: null,
     job: name,
-    ...endingOf(fault, redact),
+    ...endingOf(fault, job?.secrets),
     resumed: false,
     params: request.params ?? {},
     durationMs: 0,

@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { hasEdits } from '../dlq/keep-edits.js';
 import { letterFolder } from '../dlq/letter.js';
 import type { Project } from '../job/job.js';
 import { RESUMABLE, lockName } from '../state/run-record.js';
@@ -8,7 +9,7 @@ import { scratchFolder, stagingFolder } from './folders.js';
 
 /**
  * Removes a job's runs that ended, or were last touched, longer ago than `state.retention`, with their staging.
- * A run stays while it has pending dead letters, has decided to publish, or is still going.
+ * A run stays while it has pending or edited dead letters, has decided to publish, or is still going.
  * So does the last one that succeeded, by which a replay knows whose rows the targets hold.
  */
 export async function pruneRuns(store: StateStore, { home, retentionMs }: Project, job: string): Promise<void> {
@@ -27,6 +28,7 @@ export async function pruneRuns(store: StateStore, { home, retentionMs }: Projec
       });
       if (last?.id === run.id) continue;
     }
+    if (RESUMABLE.includes(run.status) && (await hasEdits(home, (await store.runs.get(run.id))!))) continue;
     const lock = RESUMABLE.includes(run.status) ? await store.tryLock(lockName.run(run)) : null;
     if (lock === undefined) continue;
     for (const folder of [stagingFolder(home, run.id), letterFolder(home, job, run.id)])

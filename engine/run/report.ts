@@ -1,6 +1,7 @@
 import type { Publication } from '../commit/decision.js';
 import type { Fault } from '../fault.js';
 import { EXIT_CODES } from '../fault.js';
+import type { Secrets } from '../job/secrets.js';
 import type { Counts } from '../runtime/counts.js';
 import type { Ledger } from '../runtime/ledger.js';
 import type { RunResult, StageResult } from './run-result.js';
@@ -35,14 +36,14 @@ export function stageResult(counts: Counts, more: Pick<StageResult, 'retries' | 
 /** How a run ended, with no secret. */
 export function endingOf(
   fault: Fault | undefined,
-  redact: (text: string) => string,
+  secrets?: Secrets,
 ): Pick<RunResult, 'status' | 'exitCode' | 'error'> {
   if (fault === undefined) return { status: 'succeeded', exitCode: 0, error: undefined };
-  const { kind, stage, message, hint } = fault;
+  const { kind, stage, message, hint } = secrets?.redactMessage(fault) ?? fault;
   return {
     status: kind === 'interrupted' ? 'interrupted' : 'failed',
     exitCode: EXIT_CODES[kind],
-    error: { kind, stage, message: redact(message), hint: hint && redact(hint) },
+    error: { kind, stage, message, hint },
   };
 }
 

@@ -225,7 +225,7 @@ export class Run {
     const settings = {
       folder: this.letterFolder,
       runId: this.id,
-      redact: (text: string) => this.job.secrets.redact(text),
+      secrets: this.job.secrets,
       booking:
         this.key.purpose === 'replay' && !published
           ? await replayBooking(this.record!.frozen!, this.request.replay?.unrecorded)
@@ -242,7 +242,6 @@ export class Run {
 
   /** `stages` are the ids to report, in order. */
   result(stages: readonly string[], fault: Fault | undefined): RunResult {
-    const redact = (text: string): string => this.job.secrets.redact(text);
     const lines = stages.map((id) => {
       const confirmed = this.publication?.sinks.find(({ stage, done }) => stage === id && done)?.confirmed;
       return [
@@ -257,7 +256,7 @@ export class Run {
     return {
       runId: this.id,
       job: this.job.name,
-      ...endingOf(fault, redact),
+      ...endingOf(fault, this.job.secrets),
       resumed: this.resumed,
       params: this.key.params,
       durationMs: Math.round(performance.now() - this.since),

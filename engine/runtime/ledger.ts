@@ -11,8 +11,8 @@ type StoredCounts = Omit<Counts, 'outputs' | 'counters'> & {
 };
 export type StoredLedger = [stage: string, counts: StoredCounts][];
 
-/** A few bad rows in a small input are not a broken input. */
-const REJECTS_ALWAYS_ALLOWED = 10;
+/** A few bad rows in a small input are not a broken input, unless they are most of it. */
+const REJECT_ALLOWANCE = 10;
 
 export function unbalanced(stage: string, detail: string): FaultError {
   const error = new JdfError(`the ledger doesn't balance: ${detail}`, {
@@ -73,13 +73,17 @@ export class Ledger {
     }
   }
 
-  /** The ratio is only judged with `final`, so that the verdict doesn't depend on where in the input the bad rows are. */
-  checkBudget({ maxRows, maxRatio }: RejectBudget, { final, endless }: { final: boolean; endless?: boolean }): void {
+  /**
+   * The ratio is only judged with `final`, so that the verdict doesn't depend on where in the input the bad rows are.
+   * Where these counts are a window of an unbounded job, `endless` gives all the rows that a stage has taken.
+   */
+  checkBudget(
+    { maxRows, maxRatio }: RejectBudget,
+    { final, endless }: { final: boolean; endless?: (stage: string) => number },
+  ): void {
     for (const [stage, { rejected, rowsIn }] of this.#stages) {
-      const overRatio =
-        final &&
-        rejected / rowsIn > maxRatio &&
-        (rejected > REJECTS_ALWAYS_ALLOWED || (rejected === rowsIn && !endless));
+      const allowance = Math.min(REJECT_ALLOWANCE, (endless?.(stage) ?? rowsIn) / 2);
+      const overRatio = final && rejected / rowsIn > maxRatio && rejected > allowance;
       const overRows = maxRows !== undefined && rejected > maxRows;
       if (!overRatio && !overRows) continue;
       const message = overRows

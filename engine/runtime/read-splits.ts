@@ -71,7 +71,7 @@ async function readSplit(
   const progress = flow.state.progress(`read:${id}`, index);
   if (progress.done) return;
   const unit = (reader.kind === 'source' && reader.traits.unit) || 'row';
-  const name = flow.plan.job.secrets.redact(split.name);
+  const name = flow.plan.job.secrets.redactName(split.name);
   const feed = new SplitFeed(flow, { stage: id, chain, split: { index, name, unit }, progress });
   async function readAll(): Promise<void> {
     for (let failures = 1; ; failures++) {

@@ -1,3 +1,4 @@
+import type { Secrets } from '../job/secrets.js';
 import type { RunRecord } from './run-record.js';
 
 type Documents = Partial<Pick<RunRecord, 'frozen' | 'checkpoint' | 'decision' | 'publication'>>;
@@ -44,4 +45,18 @@ export function mapPluginText<T extends Documents>(run: T, change: (text: string
     }),
   };
   return { ...run, ...changed };
+}
+
+/** A run as it is stored: what plugins will read again is concealed, and what they worded is redacted. */
+export function withoutSecretsIn<T extends Documents>(run: T, secrets: Secrets): T {
+  const stored = mapPluginText(run, (text) => secrets.conceal(text));
+  const { publication } = stored;
+  const sinks = publication?.sinks.map((sink) => ({
+    ...sink,
+    rejects: sink.rejects.map(([index, reason]) => [index, secrets.redact(reason)]),
+  }));
+  return {
+    ...stored,
+    ...(publication && { publication: { ...publication, sinks } }),
+  };
 }

@@ -1,7 +1,7 @@
 import type { Kysely, Selectable } from 'kysely';
 import { JdfError, PassingError } from '../../sdk/index.js';
 import type { Secrets } from '../job/secrets.js';
-import { mapPluginText } from './plugin-data.js';
+import { mapPluginText, withoutSecretsIn } from './plugin-data.js';
 import { paramsText } from './run-record.js';
 import type { RunKey, RunRecord, RunStatus, RunSummary } from './run-record.js';
 import type { Tables } from './tables.js';
@@ -81,10 +81,6 @@ export class Runs {
     this.#secrets = secrets;
   }
 
-  #concealed<T extends RunChange>(change: T): T {
-    return mapPluginText(change, (text) => this.#secrets.conceal(text));
-  }
-
   #revealed(record: RunRecord): RunRecord {
     return mapPluginText(record, (text) => this.#secrets.reveal(text));
   }
@@ -109,7 +105,7 @@ export class Runs {
         status,
         epoch,
         ...named,
-        frozen: JSON.stringify(this.#concealed(run).frozen),
+        frozen: JSON.stringify(withoutSecretsIn(run, this.#secrets).frozen),
       })
       .execute();
   }
@@ -188,7 +184,7 @@ export class Runs {
 
   /** Throws if another process has claimed the run since. */
   async update({ id, epoch }: Pick<RunSummary, 'id' | 'epoch'>, change: RunChange): Promise<void> {
-    const stored = this.#concealed(change);
+    const stored = withoutSecretsIn(change, this.#secrets);
     const documents = DOCUMENTS.filter((name) => name in change).map(
       (name) => [name, JSON.stringify(stored[name]) ?? null] as const,
     );

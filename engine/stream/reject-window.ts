@@ -1,4 +1,5 @@
 import type { RejectBudget } from '../job/job.js';
+import { increase } from '../runtime/counts.js';
 import { Ledger } from '../runtime/ledger.js';
 
 type Tally = readonly [stage: string, rowsIn: number, rejected: number];
@@ -7,6 +8,8 @@ type Tally = readonly [stage: string, rowsIn: number, rejected: number];
 export class RejectWindow {
   readonly #budget: RejectBudget;
   readonly #commits: { readonly at: number; readonly tallies: readonly Tally[] }[] = [];
+  /** The rows that each stage has taken in this process, so that one bad row in a quiet hour is not most of its input. */
+  readonly #taken = new Map<string, number>();
 
   constructor(budget: RejectBudget) {
     this.#budget = budget;
@@ -17,7 +20,10 @@ export class RejectWindow {
     const latest = talliesOf(counts);
     if (!latest.some(([, , rejected]) => rejected > 0)) return [];
     const sum = this.sum(now, latest);
-    sum.checkBudget(this.#budget, { final: true, endless: true });
+    sum.checkBudget(this.#budget, {
+      final: true,
+      endless: (stage) => (this.#taken.get(stage) ?? 0) + counts.of(stage).rowsIn,
+    });
     return sum.overWarnRatio(this.#budget);
   }
 
@@ -34,6 +40,7 @@ export class RejectWindow {
 
   add(counts: Ledger, now = performance.now()): void {
     this.#commits.push({ at: now, tallies: talliesOf(counts) });
+    for (const [stage, rowsIn] of this.#commits.at(-1)!.tallies) increase(this.#taken, stage, rowsIn);
     while (!this.#isInside(this.#commits[0]!.at, now)) this.#commits.shift();
   }
 

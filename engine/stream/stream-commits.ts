@@ -8,6 +8,7 @@ import { crashPoint } from '../commit/crash-point.js';
 import { discardCommit, prepareDecision } from '../commit/decide.js';
 import type { SourceRecord } from '../commit/decision.js';
 import type { RunState } from '../commit/run-state.js';
+import { abandonLetters } from '../dlq/keep-edits.js';
 import { letterFolder } from '../dlq/letter.js';
 import { FaultError, toFault } from '../fault.js';
 import { stagesOf } from '../plan/plan.js';
@@ -139,9 +140,10 @@ export class StreamCommits {
     this.#run.batch = undefined;
     for (const { id, parent } of await store.runs.find({ job: job.name, statuses: RESUMABLE, commits: true })) {
       if (parent === undefined) continue;
-      const { frozen } = await store.runs.claim(id);
-      if (frozen) await discardCommit(plan, frozen, sessions, id, (text, stage) => log.warn(text, stage));
-      await this.remove(id);
+      const record = await store.runs.claim(id);
+      if (record.frozen) await discardCommit(plan, record.frozen, sessions, id, (text, stage) => log.warn(text, stage));
+      if (!(await abandonLetters(store, job.project.home, record))) await this.remove(id);
+      else await store.runs.update(record, { status: 'abandoned', finishedAt: new Date().toISOString() });
     }
   }
 

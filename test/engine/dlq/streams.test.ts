@@ -26,7 +26,10 @@ const REPLAY = ['dlq', 'replay', 'job.yaml'];
 test('the rows of a stream of many tables go each to its own, and its positions can be reset', async () => {
   const project = streamProject(
     [source(undefined, { options: { tables: true } }), least, table('write', 'least', { table: 'copy_{table}' })],
-    { files: { 'least.mjs': LEAST(0), 'tables.json': JSON.stringify({ a: { n: 'int' }, b: { n: 'int', m: 'int' } }) } },
+    {
+      job: { rejects: { max_ratio: 1 } },
+      files: { 'least.mjs': LEAST(0), 'tables.json': JSON.stringify({ a: { n: 'int' }, b: { n: 'int', m: 'int' } }) },
+    },
   );
   project.produce('p', [
     { $table: 'a', n: 1 },

@@ -5,8 +5,10 @@ describe('the reject budget', () => {
   test.for([
     ['11 of 220 is within the default ratio', 209, 11, {}, 0],
     ['11 of 219 is over it', 208, 11, {}, 65],
-    ['10 rows are never over a ratio', 1, 10, {}, 0],
-    ['unless they are all the rows', 0, 2, {}, 65],
+    ['10 rows are allowed at any ratio', 10, 10, {}, 0],
+    ['unless they are most of the rows', 2, 10, {}, 65],
+    ['or all of them', 0, 2, {}, 65],
+    ['a stated ratio may allow most', 2, 10, { max_ratio: 0.9 }, 0],
     ['max_rows may be reached', 100, 2, { max_rows: 2 }, 0],
     ['and not passed', 100, 3, { max_rows: 2 }, 65],
   ])('%s', async ([, good, bad, rejects, exitCode]) => {

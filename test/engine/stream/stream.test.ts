@@ -145,18 +145,20 @@ describe('an unbounded job', () => {
 
   it('judges rejects over its window, and reads the rows of the failed commit again', async () => {
     const project = streamProject(COPY, { job: { checkpoint_interval: '1m' } });
-    project.produce('a', [{ n: 'x' }]);
+    project.produce('a', [{ n: 'x' }, { n: 'x' }, { n: 1 }]);
+    expect((await project.catchUp()).stderr).toContain('2 of 3 rows were rejected');
+    project.produce('a', [{ n: 2 }]);
     expect((await project.catchUp()).code).toBe(0);
-    project.produce('a', [...numbered(1, 20), ...numbered(1, 11).map(() => ({ n: 'y' }))]);
+    project.produce('a', [...numbered(3, 22), ...numbered(1, 11).map(() => ({ n: 'y' }))]);
     const failed = await project.catchUp();
     expect(failed.code).toBe(65);
     expect(failed.stderr).toContain('11 of 31 rows were rejected');
-    expect(numbers(project)).toEqual([]);
+    expect(numbers(project)).toEqual([1, 2]);
 
-    project.produce('a', numbered(21, 300));
+    project.produce('a', numbered(23, 300));
     expect((await project.catchUp()).code).toBe(0);
     expect(numbers(project)).toEqual(upTo(300));
-    expect(project.deadLetters()).toHaveLength(12);
+    expect(project.deadLetters()).toHaveLength(13);
   });
 
   it('keeps its positions across an edit, and refuses one that they cannot follow', async () => {

@@ -22,6 +22,7 @@ import * as submit from './submit.js';
 import * as test from './test.js';
 import * as types from './types.js';
 import * as validate from './validate.js';
+import * as verify from './verify.js';
 import * as worker from './worker.js';
 
 const WRONG_USAGE = 2;
@@ -30,6 +31,7 @@ const COMMANDS = [
   validate,
   plan,
   preview,
+  verify,
   backfill,
   runs,
   state,

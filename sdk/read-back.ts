@@ -1,6 +1,6 @@
 import type { Row, TypeName } from './column.js';
 import type { MaybePromise } from './context.js';
-import type { Commit } from './sink.js';
+import type { Commit, SinkTraits } from './sink.js';
 
 /**
  * Rows with the sink's columns, or whole lines of their text: a tab between cells, `\N` for NULL, and backslash escapes.
@@ -11,12 +11,10 @@ export type StoredBatch = readonly Row[] | Uint8Array;
 export interface TargetFacts {
   /** The target has not been created. */
   readonly absent?: boolean;
-  /** The input columns that name a row, where the stage has no key of its own. */
-  readonly key?: readonly string[];
+  /** What `plan` could not know. Without `upserts`, a key only names the rows. */
+  readonly traits?: Pick<SinkTraits, 'key' | 'upserts' | 'idempotent'>;
   /** The type of each cell of a line, where that is not its column's. */
   readonly types?: readonly TypeName[];
-  /** The other jobs that are known to have written to the target. */
-  readonly otherJobs?: readonly string[];
 }
 
 /** What `jdf verify --repair` asks of a sink. The removal comes first. */
@@ -25,6 +23,8 @@ export interface Repair {
   removed(): AsyncIterable<StoredBatch>;
   readonly removedRows: number;
   readonly compared: readonly string[];
+  /** What `rows` was given. */
+  readonly partitions: readonly string[] | undefined;
   /** Whether a row goes, by its place in `rows`, from 0. */
   removes(index: number): boolean;
   /** Rows to insert. In a sink that upserts, they overwrite the rows with their keys. */

@@ -57,7 +57,7 @@ export class Merge {
       await session.query(deleteKeys(dialect, this.#staging, keys, this.#key));
       return this.#upsert();
     }
-    const [marker, now] = [dialect.quote(deletedAt.name), this.#moment(deletedAt, Timestamp.now())];
+    const [marker, now] = [dialect.quote(deletedAt.name), momentOf(this.#write, deletedAt, Timestamp.now())];
     if (truncates) await session.query(sql`update ${this.#table} set ${marker} = ${now} where ${marker} is null`);
     // A marked row keeps its last values, also those that came in this commit.
     await this.#upsert();
@@ -123,7 +123,7 @@ export class Merge {
     if (!context.options.detect_deletes) return;
     await session.query(
       deletedAt
-        ? sql`update ${this.#table} set ${marker!} = ${this.#moment(deletedAt, Timestamp.now())} where ${marker!} is null and ${this.#vanished()}`
+        ? sql`update ${this.#table} set ${marker!} = ${momentOf(this.#write, deletedAt, Timestamp.now())} where ${marker!} is null and ${this.#vanished()}`
         : [`delete from ${this.#table} where ${this.#vanished()}`],
     );
   }
@@ -134,7 +134,7 @@ export class Merge {
     const [validFrom, validTo] = stamps as [TableColumn, TableColumn];
     const [from, to] = [dialect.quote(validFrom.name), dialect.quote(validTo.name)];
     const now = Timestamp.now();
-    const [start, end] = [this.#moment(validFrom, now), this.#moment(validTo, now)];
+    const [start, end] = [momentOf(this.#write, validFrom, now), momentOf(this.#write, validTo, now)];
     const differences = this.#columns(track).map((column) =>
       dialect.differs(`t.${dialect.quote(column.name)}`, `s.${dialect.quote(column.name)}`, column),
     );
@@ -221,28 +221,26 @@ export class Merge {
       context.keepExisting ? '1 = 0' : '1 = 1',
     );
   }
+}
 
-  /** `as_of`, or `now` to the precision of the column, as a value of that column. */
-  #moment(column: TableColumn, now: Timestamp): Bound {
-    const { dialect, context } = this.#write;
-    const { as_of: given } = context.options;
-    const zone = context.timezone ?? 'UTC';
-    const text = given ?? (column.type === 'date' ? now.toLocal(zone).slice(0, 10) : undefined);
-    const step = 10 ** (9 - Math.min(column.wholeFraction ?? column.fraction ?? 6, 6));
-    const moment =
-      text === undefined
-        ? Timestamp.fromEpoch(now.seconds, now.nanos - (now.nanos % step))
-        : Timestamp.from(typeOfParam(text) === 'date' ? `${text}T00:00:00` : text, zone);
-    const { fit, text: write } = valueWriter(
-      { name: column.name, type: 'timestamp', nullable: false },
-      column,
-      dialect,
-      zone,
-    );
-    const fitted = fit(moment);
-    const written = fitted instanceof Invalid ? fitted : write(fitted);
-    if (written instanceof Invalid)
-      throw new ConfigError(`column "${column.name}" cannot hold as_of: ${written.reason}`);
-    return boundTo(column, written);
-  }
+/** `as_of`, or `now` to the precision of the column, as a value of that column. */
+export function momentOf({ dialect, context }: Omit<Write, 'commit'>, column: TableColumn, now: Timestamp): Bound {
+  const { as_of: given } = context.options;
+  const zone = context.timezone ?? 'UTC';
+  const text = given ?? (column.type === 'date' ? now.toLocal(zone).slice(0, 10) : undefined);
+  const step = 10 ** (9 - Math.min(column.wholeFraction ?? column.fraction ?? 6, 6));
+  const moment =
+    text === undefined
+      ? Timestamp.fromEpoch(now.seconds, now.nanos - (now.nanos % step))
+      : Timestamp.from(typeOfParam(text) === 'date' ? `${text}T00:00:00` : text, zone);
+  const { fit, text: write } = valueWriter(
+    { name: column.name, type: 'timestamp', nullable: false },
+    column,
+    dialect,
+    zone,
+  );
+  const fitted = fit(moment);
+  const written = fitted instanceof Invalid ? fitted : write(fitted);
+  if (written instanceof Invalid) throw new ConfigError(`column "${column.name}" cannot hold as_of: ${written.reason}`);
+  return boundTo(column, written);
 }

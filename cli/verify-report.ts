@@ -1,0 +1,101 @@
+import { EXIT_CODES } from '../engine/fault.js';
+import { KINDS } from '../engine/verify/findings.js';
+import type { ListedRow, TargetReport } from '../engine/verify/report.js';
+import { verifyJob } from '../engine/verify/verify-job.js';
+import type { Verified } from '../engine/verify/verify-job.js';
+import { counted, formatCount, formatFailure } from './format.js';
+import { host } from './host.js';
+import { Interrupt } from './interrupt.js';
+import { print, printJson, say } from './output.js';
+import type { Params } from './param-option.js';
+import { sayLogEntry } from './report/narrator.js';
+
+export interface VerifyFlags {
+  readonly param?: Params;
+  readonly table?: string;
+  readonly repair?: boolean;
+  readonly json?: boolean;
+}
+
+const MOST_PRINTED = 20;
+
+const formatValue = (value: string | null): string =>
+  value === null ? 'NULL' : /^[^\s",;=]+$/.test(value) && value !== 'NULL' ? value : JSON.stringify(value);
+
+function formatRow({ key, columns = {} }: ListedRow): string {
+  const names = Object.entries(key).map(([name, value]) => `${name}=${formatValue(value)}`);
+  const values = Object.entries(columns).map(
+    ([name, { expected, found }]) => `${name} is ${formatValue(found)}, not ${formatValue(expected)}`,
+  );
+  return names.join(' ') + (values.length > 0 ? `: ${values.join('; ')}` : '');
+}
+
+function formatVerdict({ status, rows, counts, left }: TargetReport): string {
+  if (status === 'not verified') return status;
+  if (status === 'equal') return `equal, ${counted(rows, 'row')}`;
+  const found = KINDS.map((kind) => `${formatCount(counts[kind])} ${kind}`).join(', ');
+  if (left === undefined) return found;
+  return left === 0 ? `repaired ${found}` : `${found}; ${formatCount(left)} left after the repair`;
+}
+
+function formatTarget(report: TargetReport): string {
+  const { stage, target, counts, listed, ignored, notes } = report;
+  const rows = KINDS.flatMap((kind) => {
+    const printed = listed[kind].slice(0, MOST_PRINTED).map(formatRow);
+    const more = counts[kind] > printed.length ? [`and ${formatCount(counts[kind] - printed.length)} more`] : [];
+    return [...printed, ...more].map((text) => `${kind.padEnd(9)}  ${text}`);
+  });
+  const remarks = [
+    counts.unloaded > 0 && `not yet loaded: ${counted(counts.unloaded, 'row')} changed after the last run`,
+    counts.rejected > 0 && `held back: ${counted(counts.rejected, 'row')} rejected, or waiting as dead letters`,
+    ignored.length > 0 && `not compared, because each run has its own values: ${ignored.join(', ')}`,
+  ];
+  return [`${stage} (${target}): ${formatVerdict(report)}`, ...rows, ...remarks.filter(Boolean), ...notes].join('\n  ');
+}
+
+function targetJson({
+  stage,
+  table,
+  target,
+  status,
+  rows,
+  counts,
+  listed,
+  ignored,
+  left,
+  notes,
+}: TargetReport): object {
+  const { unloaded, ...others } = counts;
+  const named = { not_yet_loaded: unloaded, left_after_repair: left, ignored_columns: ignored };
+  return { stage, table, target, status: status.replace(' ', '_'), rows, ...others, ...named, listed, notes };
+}
+
+function exitCodeOf({ targets, failures }: Verified): number {
+  if (targets.some(({ status }) => status === 'different')) return EXIT_CODES.data;
+  if (failures[0]) return EXIT_CODES[failures[0].kind];
+  return targets.length === 0 || targets.some(({ status }) => status === 'not verified') ? EXIT_CODES.config : 0;
+}
+
+export async function showVerified(file: string, { param, table, repair, json }: VerifyFlags): Promise<void> {
+  const interrupt = new Interrupt();
+  const verified = await verifyJob(host, file, {
+    params: param,
+    table,
+    repair,
+    signal: interrupt.signal,
+    onLog: sayLogEntry,
+    onValid: () => interrupt.listen(),
+  });
+  const { job, targets, failures } = verified;
+  const exitCode = (process.exitCode = interrupt.exitCode ?? exitCodeOf(verified));
+  if (json) return printJson({ job, exit_code: exitCode, targets: targets.map(targetJson), errors: failures });
+  for (const target of targets) print(formatTarget(target));
+  for (const failure of failures)
+    say(
+      formatFailure({
+        ...failure,
+        message: (failure.table === undefined ? '' : `${failure.table}: `) + failure.message,
+      }),
+    );
+  if (targets.length + failures.length === 0) say(formatFailure({ message: 'the job has no target to verify' }));
+}

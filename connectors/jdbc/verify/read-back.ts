@@ -1,0 +1,132 @@
+// How `jdf verify` looks at a table.
+import { DataError } from '../../../sdk/index.js';
+import type { Commit, Piece, ReadBack, TargetFacts } from '../../../sdk/index.js';
+import { MARKS, ROW_NUMBER } from '../dialect.js';
+import type { Field, Session } from '../dialect.js';
+import { tableLabel } from '../names.js';
+import { DEFAULT_FETCH_SIZE } from '../read/options.js';
+import { columnList } from '../sql.js';
+import { linesOf } from '../tabbed.js';
+import { writtenSchema } from '../write/options.js';
+import type { PublishContext } from '../write/publish.js';
+import { describeIfPresent } from '../write/target.js';
+import { repairTable } from './repair.js';
+import { asPieces, currentRows, keepsOneRowPerKey } from './rows.js';
+
+/** Lends a session to a generator. It is closed afterwards, which ends its transaction and drops its temporary tables. */
+async function* inSession<T>(
+  { resources, signal }: PublishContext,
+  work: (session: Session) => AsyncIterable<T>,
+): AsyncGenerator<T> {
+  const { session, release } = await resources.pool.lease(signal);
+  try {
+    yield* work(session);
+  } finally {
+    await release(false);
+  }
+}
+
+async function describe({ resources, signal, target, schema }: PublishContext): Promise<TargetFacts> {
+  const table = await resources.pool.use(signal, (session) => describeIfPresent(session, target));
+  if (table && target.missing.length > 0) {
+    throw new DataError(`table ${tableLabel(table)} lacks the columns ${target.missing.join(', ')}`, {
+      hint: 'run `jdf submit`, which adds them',
+    });
+  }
+  const { names } = writtenSchema(schema);
+  const stored = target.key.length > 0 ? target.key : (table?.key ?? []);
+  const key = stored.map((own) => names[target.columns.findIndex(({ name }) => name === own)]);
+  return {
+    absent: !table,
+    traits: {
+      key: key.every((name) => name !== undefined) ? key : [],
+      upserts: keepsOneRowPerKey(target),
+      idempotent: target.mode !== 'append',
+    },
+    types: target.columns.map(({ type }) => type),
+  };
+}
+
+async function* storedLines(session: Session, context: PublishContext): AsyncGenerator<Uint8Array> {
+  const table = await describeIfPresent(session, context.target);
+  if (!table) return;
+  const selection = {
+    from: { table },
+    fields: context.target.columns,
+    where: await currentRows(session, table, context),
+  };
+  await session.beginRead({ share: false });
+  for await (const { bytes } of session.stream(selection, DEFAULT_FETCH_SIZE)) yield bytes;
+}
+
+async function* expectedLines(commit: Commit, { target }: PublishContext): AsyncGenerator<Uint8Array> {
+  const mark = `\t${MARKS.upsert}`;
+  for await (const { bytes } of commit.pieces()) {
+    if (!target.changes) yield bytes;
+    else {
+      const upserts = linesOf(bytes).filter((line) => line.endsWith(mark));
+      yield Buffer.from(upserts.map((line) => `${line.slice(0, -mark.length)}\n`).join(''));
+    }
+  }
+}
+
+/** Without a table there is no stored form, and nothing to compare it with. */
+async function* numbered(lines: AsyncIterable<Piece>): AsyncGenerator<Uint8Array> {
+  let index = 0;
+  for await (const { bytes } of lines)
+    yield Buffer.from(
+      linesOf(bytes)
+        .map((line) => `${index++}\t${line}\n`)
+        .join(''),
+    );
+}
+
+/** The server itself pads, reformats and collates the rows, in a temporary table. */
+async function* throughServer(
+  session: Session,
+  first: Piece,
+  rest: AsyncIterable<Piece>,
+  { target, schema, resources }: PublishContext,
+): AsyncGenerator<Uint8Array> {
+  const { dialect } = resources.pool;
+  const { columns, key, orderBy } = target;
+  async function* pieces(): AsyncGenerator<Piece> {
+    yield first;
+    yield* rest;
+  }
+  const table = await describeIfPresent(session, target);
+  if (!table) return yield* numbered(pieces());
+  // There a temporary table ends with its transaction. Unlike `beginWrite`, this keeps no writer waiting.
+  if (target.dialect === 'postgres') await session.query(['begin']);
+  const staging = await session.createStaging(table, columns, []);
+  await session.load(staging, columns, pieces());
+
+  const newestFirst = orderBy.flatMap((name) => {
+    const [quoted, { type }] = [
+      dialect.quote(name),
+      schema.columns[columns.findIndex((column) => column.name === name)]!,
+    ];
+    return [`case when ${quoted} is null then 1 else 0 end`, `${dialect.sortable?.(quoted, type) ?? quoted} desc`];
+  });
+  const order = [...newestFirst, `${ROW_NUMBER} desc`].join(', ');
+  const rank = `row_number() over (partition by ${key.map(dialect.quote).join(', ')} order by ${order})`;
+  const list = columnList(dialect, columns);
+  const ranked = `select row_number() over (order by ${ROW_NUMBER}) - 1 as jdf_index, ${list},
+    ${keepsOneRowPerKey(target) ? rank : 1} as jdf_rank from ${staging}`;
+  const index: Field = { ...dialect.columnFor({ type: 'int64' }, false), name: 'jdf_index', nullable: false };
+  const query = [`select jdf_index, ${list} from (${ranked}) r where jdf_rank = 1`];
+  for await (const { bytes } of session.stream({ from: { query }, fields: [index, ...columns] }, DEFAULT_FETCH_SIZE))
+    yield bytes;
+}
+
+export const readBack: ReadBack<PublishContext> = {
+  describe,
+  rows: (context) => inSession(context, (session) => storedLines(session, context)),
+  expected: expectedLines,
+  async *normalize(lines, context) {
+    const pieces = asPieces(lines);
+    const first = await pieces.next();
+    if (!first.done) yield* inSession(context, (session) => throughServer(session, first.value, pieces, context));
+  },
+  repair: repairTable,
+};

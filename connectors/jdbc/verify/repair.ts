@@ -1,0 +1,119 @@
+import { ConfigError, DataError, PassingError, Timestamp } from '../../../sdk/index.js';
+import type { Commit, Repair } from '../../../sdk/index.js';
+import type { TableColumn } from '../dialect.js';
+import { tableLabel } from '../names.js';
+import { allOf, fromClause, quoteTable, sql } from '../sql.js';
+import type { Sql } from '../sql.js';
+import { NULL_CELL, linesOf } from '../tabbed.js';
+import { momentOf } from '../write/merge.js';
+import { writeRows } from '../write/modes.js';
+import type { Write } from '../write/modes.js';
+import { writtenSchema } from '../write/options.js';
+import type { PublishContext } from '../write/publish.js';
+import { shapeTable } from '../write/shape-table.js';
+import { asPieces, currentRows, keepsOneRowPerKey } from './rows.js';
+
+type Open = Omit<Write, 'commit'>;
+
+/** Whether every database has `=` for the type, by which it can join without comparing each pair of rows. */
+const hasEquality = ({ type, native }: TableColumn): boolean =>
+  type === 'string' ? /char|^text$|^uuid$/i.test(native) : !['json', 'bytes', 'double'].includes(type);
+
+/** Deletes the rows, or closes or marks them as a run would. */
+async function removeRows(open: Open, repair: Repair, current: Sql | undefined): Promise<void> {
+  const { session, dialect, table, context } = open;
+  const { target } = context;
+  const { names } = writtenSchema(context.schema);
+  const places = repair.compared.map((name) => names.indexOf(name));
+  const columns = places.map((place) => target.columns[place]!);
+  const withNulls = new Set<TableColumn>();
+  async function* lines(): AsyncGenerator<Uint8Array> {
+    for await (const bytes of repair.removed()) {
+      const rows = linesOf(bytes as Uint8Array).map((line) => {
+        const cells = line.split('\t');
+        for (const place of places) if (cells[place] === NULL_CELL) withNulls.add(target.columns[place]!);
+        // Bytes are read with one backslash, and loaded with two.
+        return `${places.map((place) => cells[place]!.replace(/^\\x/, '\\\\x')).join('\t')}\n`;
+      });
+      yield Buffer.from(rows.join(''));
+    }
+  }
+  const indexed = columns.filter(hasEquality).slice(0, 4);
+  const staging = await session.createStaging(
+    table,
+    columns,
+    indexed.map(({ name }) => name),
+  );
+  await session.load(staging, columns, asPieces(lines()));
+  if (indexed.length > 0) await session.indexStaging(staging, indexed);
+
+  const name = quoteTable(dialect, table);
+  const same = columns.flatMap((column) => {
+    const [stored, staged] = [`${name}.${dialect.quote(column.name)}`, `jdf_s.${dialect.quote(column.name)}`];
+    const joins = hasEquality(column) && !withNulls.has(column);
+    return [...(joins ? [`${stored} = ${staged}`] : []), `not (${dialect.differs(stored, staged, column)})`];
+  });
+  const where = allOf(current, [`exists (select 1 from ${staging} jdf_s where ${same.join(' and ')})`])!;
+  const end = target.stamps.at(-1);
+  await session.query(
+    end
+      ? sql`update ${name} set ${dialect.quote(end.name)} = ${momentOf(open, end, Timestamp.now())} where ${where}`
+      : sql`delete from ${name} where ${where}`,
+  );
+}
+
+/** Writes as a run would, but that it removes nothing and that no stored row counts as newer. */
+async function addRows(open: Open, repair: Repair): Promise<void> {
+  const { target, options } = open.context;
+  const mode = keepsOneRowPerKey(target) ? target.mode : 'append';
+  const commit = { rows: repair.addedRows, pieces: () => asPieces(repair.added()) } as Partial<Commit> as Commit;
+  const context = {
+    ...open.context,
+    options: { ...options, detect_deletes: false },
+    target: { ...target, mode, orderBy: [], changes: false },
+  } as const;
+  await writeRows({ ...open, commit, context });
+}
+
+/** One transaction, which leaves the commit log, and so the stored position, alone. */
+export async function repairTable(repair: Repair, context: PublishContext): Promise<void> {
+  const { target, options, signal } = context;
+  const { pool } = context.resources;
+  const { dialect } = pool;
+  const label = `table ${tableLabel(target.table)}`;
+  await pool.use(signal, async (session) => {
+    const shaped = dialect.transactionalDdl ? undefined : await shapeTable(session, dialect, target);
+    await session.beginWrite(target.table);
+    const table = shaped ?? (await shapeTable(session, dialect, target));
+    const open = { session, dialect, table, context };
+    const where = await currentRows(session, table, context);
+    const count = async (): Promise<number> =>
+      Number(
+        (await session.query(sql`select count(*) ${fromClause(dialect, { from: { table }, where })}`)).rows[0]![0],
+      );
+
+    let rows = await count();
+    if (repair.removedRows > 0) {
+      const mayCascade = options.allow_cascade || options.detect_deletes || target.changes || target.stamps.length > 0;
+      if (table.cascadesTo?.length && !mayCascade) {
+        const others = table.cascadesTo.join(', ');
+        throw new ConfigError(`the repair deletes rows of ${label}, which a foreign key would pass on to ${others}`, {
+          hint: 'remove the extra rows yourself, with what refers to them, and repair again',
+        });
+      }
+      await removeRows(open, repair, where);
+      if ((await count()) !== (rows -= repair.removedRows)) {
+        throw new PassingError(`the rows to remove from ${label} are not as they were read, so nothing was repaired`, {
+          hint: 'try again while nothing else writes the table',
+        });
+      }
+    }
+    if (repair.addedRows > 0) await addRows(open, repair);
+    if (target.mode === 'delete_insert' && (await count()) < rows + repair.addedRows) {
+      throw new DataError(`some missing rows are outside the window of ${label}, so nothing was repaired`, {
+        hint: `filter the input by the same condition: ${options.where!.trim()}`,
+      });
+    }
+    await session.commit();
+  });
+}

@@ -1,0 +1,137 @@
+// Judges the rows of each key, and notes what a repair would remove and add.
+import type { Side, Variant } from './groups.js';
+import { Places } from './lines.js';
+import type { LineFiles } from './lines.js';
+
+export const KINDS = ['missing', 'extra', 'different'] as const;
+export type Kind = (typeof KINDS)[number];
+
+const MOST_LISTED = 100;
+const MOST_REMEMBERED = 200_000;
+
+/** `index` orders the findings of one kind. */
+export interface Example {
+  readonly index: number;
+  readonly expected?: string;
+  readonly stored?: string;
+}
+
+export interface Rules {
+  readonly hasKey: boolean;
+  /** The target holds one row for each key, the last. */
+  readonly upserts: boolean;
+  /** The kinds of difference that a repair has to leave. */
+  readonly withheld: ReadonlySet<Kind>;
+  /** Of a job that is running: the `signatures` of an earlier look. Any other difference is still on its way. */
+  readonly earlier: ReadonlySet<string> | undefined;
+}
+
+const countOf = (variant: Variant, side: Side): number => variant[side]?.length ?? 0;
+const total = (variants: readonly Variant[], count: (variant: Variant) => number): number =>
+  variants.reduce((sum, variant) => sum + Math.max(count(variant), 0), 0);
+const surplus = (variant: Variant): number => countOf(variant, 'stored') - countOf(variant, 'expected');
+
+function keepLastExpected(variants: readonly Variant[]): void {
+  const last = variants.reduce((most, { expected = [] }) => expected.reduce((a, b) => Math.max(a, b), most), -1);
+  for (const variant of variants) variant.expected = variant.expected?.filter((index) => index === last);
+}
+
+export class Findings {
+  readonly counts = { missing: 0, extra: 0, different: 0, unloaded: 0, rejected: 0 };
+  readonly examples: Record<Kind, Example[]> = { missing: [], extra: [], different: [] };
+  /** The kinds that were found and that the repair leaves. */
+  readonly left = new Set<Kind>();
+  /** Tell each difference from any other. Undefined where they are too many. */
+  signatures: Set<string> | undefined = new Set();
+  /** Places among the suspect expected rows, and among the stored ones. The lines to remove are in the file `removed`. */
+  readonly added = new Places();
+  readonly removed = new Places();
+  readonly #rules: Rules;
+  readonly #files: LineFiles;
+
+  constructor(rules: Rules, files: LineFiles) {
+    this.#rules = rules;
+    this.#files = files;
+  }
+
+  get differences(): number {
+    return KINDS.reduce((sum, kind) => sum + this.counts[kind], 0);
+  }
+
+  /** Takes the distinct rows of one key. Where there is no key, that is one row. */
+  readonly judge = (variants: readonly Variant[]): void => {
+    const { hasKey, upserts, earlier } = this.#rules;
+    if (upserts) keepLastExpected(variants);
+    let [missing, extra] = [total(variants, (variant) => -surplus(variant)), total(variants, surplus)];
+    if (missing + extra === 0) return;
+
+    for (const side of ['unloaded', 'letter', 'rejected'] as const) {
+      const known = total(variants, (variant) => countOf(variant, side));
+      const explained = Math.min(Math.max(missing, extra), hasKey && known > 0 ? Infinity : known);
+      this.counts[side === 'unloaded' ? side : 'rejected'] += explained;
+      [missing, extra] = [Math.max(missing - explained, 0), Math.max(extra - explained, 0)];
+    }
+    if (missing + extra === 0) return;
+
+    const differing = variants.filter((variant) => surplus(variant) !== 0);
+    const signature = differing
+      .map((variant) => `${variant.hash}:${surplus(variant)}`)
+      .toSorted()
+      .join();
+    if (earlier?.has(signature) === false) return void (this.counts.unloaded += Math.max(missing, extra));
+    if (this.signatures && this.signatures.add(signature).size > MOST_REMEMBERED) this.signatures = undefined;
+
+    const different = Math.min(missing, extra);
+    const found = { missing: missing - different, extra: extra - different, different };
+    this.#note(differing, found);
+    const withheld = KINDS.filter((kind) => found[kind] > 0 && this.#rules.withheld.has(kind));
+    for (const kind of withheld) this.left.add(kind);
+    if (withheld.length > 0) return;
+    if (upserts) this.#overwrite(variants);
+    else for (const variant of differing) this.#recount(variant, hasKey ? Math.abs(surplus(variant)) : missing + extra);
+  };
+
+  #note(differing: readonly Variant[], found: Record<Kind, number>): void {
+    const [lacking, surplusRows] = [
+      differing.filter((one) => surplus(one) < 0),
+      differing.filter((one) => surplus(one) > 0),
+    ];
+    for (const kind of KINDS.filter((each) => found[each] > 0)) {
+      this.counts[kind] += found[kind];
+      const at = kind === 'different' ? 0 : -1;
+      const [expected, stored] = [
+        kind === 'extra' ? undefined : lacking.at(at),
+        kind === 'missing' ? undefined : surplusRows.at(at),
+      ];
+      const index = expected?.expected![0] ?? stored!.stored![0]!;
+      const listed = this.examples[kind];
+      if (listed.length === MOST_LISTED && index >= listed.at(-1)!.index) continue;
+      const text = (variant: Variant | undefined): string | undefined => variant?.line.toString().slice(0, -1);
+      listed.splice(listed.findLastIndex((other) => other.index <= index) + 1, 0, {
+        index,
+        expected: text(expected),
+        stored: text(stored),
+      });
+      listed.splice(MOST_LISTED);
+    }
+  }
+
+  #remove({ line, stored = [] }: Variant): void {
+    if (stored.length > 0) this.#files.add('removed', line.toString('latin1'));
+    for (const index of stored) this.removed.add(index);
+  }
+
+  #overwrite(variants: readonly Variant[]): void {
+    const [winner] = variants.flatMap(({ expected = [] }) => expected);
+    if (winner === undefined || total(variants, (variant) => countOf(variant, 'stored')) > 1)
+      for (const variant of variants) this.#remove(variant);
+    if (winner !== undefined) this.added.add(winner);
+  }
+
+  /** Equal rows can't be told apart in a target, so all of them go, and the right number comes back. */
+  #recount(variant: Variant, wrong: number): void {
+    const { expected = [] } = variant;
+    if (surplus(variant) > 0) this.#remove(variant);
+    for (const index of surplus(variant) > 0 ? expected : expected.slice(0, wrong)) this.added.add(index);
+  }
+}

@@ -1,0 +1,96 @@
+// What the job's own state says about a target. Nothing here changes it.
+import type { Split } from '../../sdk/index.js';
+import type { Letter } from '../dlq/letter.js';
+import { lettersOf, pendingSets } from '../dlq/pending.js';
+import type { Plan, PlannedSink, PlannedSource } from '../plan/plan.js';
+import type { Fingerprint } from '../run/frozen.js';
+import type { SourceMemory } from '../runtime/sessions.js';
+import { WHOLE_RUN } from '../state/letter-sets.js';
+import { RESUMABLE, paramsText } from '../state/run-record.js';
+import type { RunKey } from '../state/run-record.js';
+import type { StateStore } from '../state/state-store.js';
+import { splitCopyId } from '../stream/copy-id.js';
+import { memoryOf } from '../stream/source-stream.js';
+
+/** A run that published to the target. */
+export interface Load {
+  readonly job: string;
+  readonly stage: string;
+  readonly table: string | undefined;
+  readonly hadOtherParams: boolean;
+  readonly splits: ReadonlyMap<string, readonly Split[]>;
+}
+
+export interface Past {
+  /** Of each source that has a position. */
+  readonly memories: ReadonlyMap<string, SourceMemory>;
+  /** The next run loads the target from the start. */
+  readonly willReload: boolean;
+  readonly loads: readonly Load[];
+  /** The id of a run that the next one would resume or finish. */
+  readonly unfinished: string | undefined;
+}
+
+export async function recallPositions(
+  store: StateStore,
+  { job, table }: Plan,
+  sources: readonly PlannedSource[],
+): Promise<Pick<Past, 'memories' | 'willReload'>> {
+  const memories = new Map<string, SourceMemory>();
+  for (const { id, traits } of sources.filter((source) => source.traits.incremental)) {
+    // The tables of an unbounded source share one position.
+    const key = { job: job.name, stage: id, table: traits.unbounded ? undefined : table };
+    const record = await store.watermarks.get(key);
+    if (record) memories.set(id, { ...memoryOf(record.watermark), seen: await store.watermarks.seen(key) });
+  }
+  return { memories, willReload: false };
+}
+
+export async function recallRuns(
+  store: StateStore,
+  plan: Plan,
+  sink: PlannedSink,
+  now: { readonly params: RunKey['params']; readonly fingerprint: Fingerprint },
+): Promise<Pick<Past, 'loads' | 'unfinished'>> {
+  const { job, table } = plan;
+  const label = sink.traits.label && job.secrets.redact(sink.traits.label).toLowerCase();
+  // A parameter with a default, such as today's date, differs between runs that were given the same ones.
+  const hasDefaults = Object.keys(job.params).some((name) => !Object.hasOwn(now.params, name));
+  const loads: Load[] = [];
+  const looked = new Set<string>();
+  for (const run of await store.runs.find({ statuses: ['succeeded'], commits: true })) {
+    const alike = JSON.stringify([run.job, run.table, run.jobVersion, run.params, run.parent]);
+    const isOwn = run.job === job.name && run.table === table && run.parent === undefined;
+    if (run.purpose === 'replay' || (!isOwn && looked.has(alike))) continue;
+    looked.add(alike);
+    const { sinks = [], sources = [], fingerprint = {} } = (await store.runs.get(run.id))?.frozen ?? {};
+    for (const written of sinks.filter((each) => each.label?.toLowerCase() === label)) {
+      const { stage, table: copied = run.table } = splitCopyId(written.stage);
+      const hasChanged = sources.some(({ stage: id }) => {
+        const part = `stage "${id}"`;
+        return part in now.fingerprint && fingerprint[part] !== now.fingerprint[part];
+      });
+      loads.push({
+        job: run.job,
+        stage,
+        table: copied,
+        hadOtherParams: paramsText(run.params) !== paramsText(now.params) || (hasDefaults && hasChanged),
+        splits: new Map(sources.map(({ stage: id, splits }) => [id, splits])),
+      });
+    }
+  }
+  const [unfinished] = await store.runs.find({ job: job.name, table, statuses: [...RESUMABLE, 'publishing'] });
+  return { loads, unfinished: unfinished?.id };
+}
+
+/** The pending dead letters of these stages, but for those of runs that failed and so published nothing. */
+export async function* pendingLetters(
+  store: StateStore,
+  { job, table }: Plan,
+  stages: ReadonlySet<string>,
+): AsyncGenerator<Letter> {
+  for (const set of await pendingSets(store, job.project.home, { job: job.name })) {
+    const isPublished = set.stage !== WHOLE_RUN && set.run.status !== 'failed';
+    if (isPublished && set.table === table && stages.has(set.jobStage)) yield* lettersOf(set);
+  }
+}

@@ -23,6 +23,7 @@ export * from './params.js';
 export type * from './read-back.js';
 export { defineRelation } from './relation.js';
 export type * from './relation.js';
+export { reportsFailure, signsOfFailure } from './reported-failure.js';
 export { defineSink } from './sink.js';
 export type * from './sink.js';
 export { defineSource } from './source.js';

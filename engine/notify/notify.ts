@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { reportsFailure } from '../../sdk/index.js';
 import { withoutSecrets } from '../commit/stage-record.js';
 import { countPending } from '../dlq/view.js';
 import type { Job } from '../job/job.js';
@@ -12,6 +13,14 @@ import { backlogNotice, failureNotice, rejectsNotice } from './notices.js';
 /** For all that one webhook is sent about one run, with its retries. */
 const DEADLINE_MS = 5000;
 const RETRY_DELAYS_MS = [250, 1000];
+const LONGEST_ANSWER = 65_536;
+
+async function startOf({ body }: Response): Promise<string> {
+  let start = '';
+  for await (const text of body?.pipeThrough(new TextDecoderStream()) ?? [])
+    if ((start += text).length > LONGEST_ANSWER) break;
+  return start;
+}
 
 /** Says what went wrong, if anything did. It never quotes the URL or the answer, which may repeat the URL. */
 export async function post(
@@ -38,8 +47,11 @@ export async function post(
         redirect: 'manual',
         signal,
       });
+      if (response.ok) {
+        const isRefused = reportsFailure(await startOf(response), message);
+        return isRefused ? `it answered ${response.status} with an error in the body` : undefined;
+      }
       await response.body?.cancel();
-      if (response.ok) return undefined;
       [failure, mayPass] = [`it answered ${response.status}`, response.status === 429 || response.status >= 500];
     } catch (error) {
       if (signal.aborted) return 'it did not answer in time';

@@ -7,8 +7,9 @@ const textOf = (value: JsonData | undefined): string =>
   typeof value === 'string' || typeof value === 'number' || value instanceof ExactNumber ? String(value) : '';
 
 function isFilled(value: JsonData): boolean {
-  if (typeof value === 'object' && !(value instanceof ExactNumber)) return Object.keys(value ?? {}).length > 0;
-  return value === true || !/^(?:0*|false|none|null|ok|success)$/i.test(textOf(value));
+  if (Array.isArray(value)) return value.length > 0;
+  if (typeof value === 'object' && !(value instanceof ExactNumber)) return Object.values(value ?? {}).some(isFilled);
+  return value === true || !/^(?:0*|200|false|none|null|ok|success|no.?errors?)$/i.test(textOf(value));
 }
 
 const isFalse = (value: JsonData): boolean => value === false || value === 'false';

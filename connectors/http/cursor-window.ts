@@ -1,15 +1,19 @@
 // An incremental read of an API. Records near the watermark (ties, and the lookback) are asked for again by the next
 // run, which tells the late ones from the repeats by their fingerprints.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { ConfigError, DataError, Decimal, Timestamp, parseDuration, typeOfParam } from '../../sdk/index.js';
-import type { Log, Watermark } from '../../sdk/index.js';
+import type { Watermark } from '../../sdk/index.js';
 
-const MOST_REMEMBERED = 50_000;
+/** Beyond the first, records that overwrite themselves are simply read again. Beyond the second, an append stops. */
+const [WORTH_REMEMBERING, MOST_REMEMBERED] = [50_000, 1_000_000];
+/** The watermark while no record has had a cursor. */
+export const NO_CURSOR = '(none)';
 const TIME = /^(\d{4}-\d\d-\d\d)(?:([T ])(\d\d:\d\d(?::\d\d)?)(\.\d+)?(.*))?$/;
 
+/** The cursor is empty for a record that has none. */
 type Mark = readonly [cursor: string, fingerprint: string];
 type Floor = { readonly value: string; readonly inclusive: boolean };
-type Memory = { readonly version: 1; readonly floor: Floor; readonly edge: readonly Mark[] };
+type Memory = { readonly version: 1; readonly floor?: Floor; readonly edge: readonly Mark[] };
 
 /** How far a read has got. It is part of the position. */
 export type WindowState = { readonly highest?: string; readonly floor?: Floor; readonly edge: readonly Mark[] };
@@ -22,7 +26,7 @@ export interface WindowSettings {
   readonly watermark: Watermark | undefined;
   /** When the read began. A record that changes during it may be behind the page at hand, so the floor stays before this. */
   readonly startedAt: Timestamp;
-  readonly log: Log;
+  readonly sinks: { readonly append: boolean; readonly upsert: boolean };
 }
 
 type Rank = Decimal | Timestamp | string;
@@ -54,7 +58,13 @@ export class CursorWindow {
   readonly #startRank: Rank | undefined;
   #highest: { readonly text: string; readonly rank: Rank } | undefined;
   #floor: Floor | undefined;
-  #edge: { readonly text: string; readonly rank: Rank; fingerprint(): string }[];
+  /** A record that is loaded again takes its own place, so a changed one is wanted even if its cursor has not moved. */
+  readonly #overwrites: boolean;
+  #edge: readonly Mark[];
+  /** No mark of the edge lies below it. */
+  #lowest: Rank | undefined;
+  /** The records of the page at hand. Most fall behind the floor before they need a fingerprint. */
+  #fresh: { readonly text: string; readonly rank: Rank | undefined; fingerprint(): string }[] = [];
 
   constructor(settings: WindowSettings, state?: WindowState) {
     const { watermark, initial } = settings;
@@ -62,66 +72,95 @@ export class CursorWindow {
     if (memory && memory.version !== 1) throw new ConfigError('the watermark was written by a newer version of jdf');
     this.#settings = settings;
     // A watermark that a person set has no fingerprints, so it has no edge.
-    const stated = watermark?.value ?? initial;
-    this.start = memory?.floor ?? (stated === undefined ? undefined : { value: stated, inclusive: !watermark });
+    const reached = watermark?.value === NO_CURSOR ? undefined : watermark?.value;
+    const stated = reached ?? initial;
+    this.start = memory?.floor ?? (stated === undefined ? undefined : { value: stated, inclusive: !reached });
     this.#startRank = this.start && this.#rank(this.start.value);
     this.#known = new Set(memory?.edge.map(([, fingerprint]) => fingerprint));
     const { highest, floor, edge } = state ?? {
-      highest: watermark?.value,
+      highest: reached,
       floor: this.start,
       edge: memory?.edge ?? [],
     };
     this.#highest = highest === undefined ? undefined : { text: highest, rank: this.#rank(highest) };
     this.#floor = floor;
-    this.#edge = edge.map(([text, print]) => ({ text, rank: this.#rank(text), fingerprint: () => print }));
+    this.#overwrites = settings.sinks.upsert && !settings.sinks.append;
+    this.#edge = edge;
   }
 
-  /** Whether a record is new. `identity` gives the text that, with its cursor, tells it from others. */
-  admits(text: string, identity: () => string): boolean {
-    const rank = this.#rank(text);
-    if (this.start && !this.#reaches(rank, this.#startRank!, this.start.inclusive)) return false;
+  /** For `jdf state set`. */
+  static check(value: string, cursor: string): void {
+    try {
+      rankOf(value, cursor);
+    } catch (cause) {
+      const hint = 'give an ISO 8601 time, a number or an id, in the form that the records have';
+      throw new ConfigError(`"${value}" is no value of cursor "${cursor}"`, { hint, cause });
+    }
+  }
+
+  /** Whether a record is new. With its cursor, its `key` tells it from others, or else its whole `content`. */
+  admits(text: string, content: () => string, key: () => string | undefined): boolean {
+    const rank = text === '' ? undefined : this.#rank(text);
+    if (rank !== undefined && this.start && !this.#reaches(rank, this.#startRank!, this.start.inclusive)) return false;
+    const printOf = (identity: string): string => hash('sha256', `${text}\n${identity}`, 'base64').slice(0, 12);
     let print: string | undefined;
-    const fingerprint = (): string =>
-      (print ??= createHash('sha256').update(`${text}\n${identity()}`).digest('base64').slice(0, 12));
+    const fingerprint = (): string => (print ??= printOf((this.#overwrites ? undefined : key()) ?? content()));
     if (this.#known.size > 0 && this.#known.has(fingerprint())) return false;
-    if (!this.#highest || this.#compare(rank, this.#highest.rank) > 0) this.#highest = { text, rank };
-    this.#edge.push({ text, rank, fingerprint });
+    this.#fresh.push({ text, rank, fingerprint });
+    // It may be known by its content alone, and is then remembered by its key from here on.
+    if (this.#known.size > 0 && !this.#overwrites && this.#known.has(printOf(content()))) return false;
+    if (rank !== undefined && (!this.#highest || this.#compare(rank, this.#highest.rank) > 0))
+      this.#highest = { text, rank };
     return true;
   }
 
-  /** Call it after each page, while that page's identities can still be read. */
+  /** Call it after each page, while that page's records can still be read. */
   settle(): WindowState {
-    if (!this.#highest) return { floor: this.#floor, edge: [] };
-    this.#raiseFloor({ value: this.#lookBack(this.#highest), inclusive: true });
-    if (this.#edge.length > MOST_REMEMBERED) {
-      const sorted = this.#edge.toSorted((a, b) => this.#compare(a.rank, b.rank));
-      this.#raiseFloor({ value: sorted.at(-MOST_REMEMBERED / 2)!.text, inclusive: false });
-      this.#settings.log.warn(
-        `more than ${MOST_REMEMBERED} records lie within the lookback, so the next run looks back less far`,
-      );
+    if (this.#highest) this.#raiseFloor(this.#lookBack(this.#highest));
+    const floor = this.#floor && { ...this.#floor, rank: this.#rank(this.#floor.value) };
+    const stays = (rank: Rank | undefined): boolean =>
+      rank === undefined || !floor || this.#reaches(rank, floor.rank, floor.inclusive);
+    let edge = this.#edge;
+    if (this.#lowest === undefined || !stays(this.#lowest)) {
+      this.#lowest = undefined;
+      const verdicts = new Map([['', true]]);
+      edge = edge.filter(([text]) => {
+        if (!verdicts.has(text)) verdicts.set(text, this.#keep(this.#rank(text), stays));
+        return verdicts.get(text);
+      });
     }
+    const fresh = this.#fresh.splice(0).filter(({ rank }) => rank === undefined || this.#keep(rank, stays));
     // Copied, because a text that was sliced from a page would keep all of it in memory.
-    const edge = structuredClone(this.#edge.map(({ text, fingerprint }): Mark => [text, fingerprint()]));
-    this.#edge = edge.map(([text, print], index) => ({
-      text,
-      rank: this.#edge[index]!.rank,
-      fingerprint: constant(print),
-    }));
-    return { highest: this.#highest.text, floor: this.#floor, edge };
+    edge = edge.concat(structuredClone(fresh.map(({ text, fingerprint }): Mark => [text, fingerprint()])));
+    if (this.#overwrites && edge.length > WORTH_REMEMBERING) edge = [];
+    if (edge.length > MOST_REMEMBERED) {
+      const message = `over ${MOST_REMEMBERED} records lie at the end of cursor "${this.#settings.cursor}", within its lookback`;
+      throw new DataError(`${message}, which is too many to tell a late one from a repeat`, {
+        hint: 'upsert them by their key, or use a shorter lookback or a finer cursor',
+      });
+    }
+    this.#edge = edge;
+    return { highest: this.#highest?.text, floor: this.#floor, edge };
+  }
+
+  #keep(rank: Rank, stays: (rank: Rank) => boolean): boolean {
+    if (!stays(rank)) return false;
+    if (this.#lowest === undefined || this.#compare(rank, this.#lowest) < 0) this.#lowest = rank;
+    return true;
   }
 
   static watermarkOf(state: WindowState | undefined): Watermark | undefined {
-    if (state?.highest === undefined) return undefined;
-    return { value: state.highest, detail: { version: 1, floor: state.floor!, edge: state.edge } satisfies Memory };
+    if (state === undefined || (state.highest === undefined && state.edge.length === 0)) return undefined;
+    return {
+      value: state.highest ?? NO_CURSOR,
+      detail: { version: 1, floor: state.floor, edge: state.edge } satisfies Memory,
+    };
   }
 
   /** It never falls: what lies below it has no fingerprints. */
-  #raiseFloor(floor: Floor): void {
-    const order = this.#floor ? this.#compare(this.#rank(floor.value), this.#rank(this.#floor.value)) : 1;
-    if (order > 0 || (order === 0 && !floor.inclusive)) this.#floor = floor;
-    const { value, inclusive } = this.#floor!;
-    const lowest = this.#rank(value);
-    this.#edge = this.#edge.filter(({ rank }) => this.#reaches(rank, lowest, inclusive));
+  #raiseFloor(value: string): void {
+    if (!this.#floor || this.#compare(this.#rank(value), this.#rank(this.#floor.value)) > 0)
+      this.#floor = { value, inclusive: true };
   }
 
   #lookBack({ text, rank }: { text: string; rank: Rank }): string {
@@ -156,9 +195,4 @@ export class CursorWindow {
       hint: "use a field of one kind, and write initial or the watermark in that field's form",
     });
   }
-}
-
-/** Made out here, so that it keeps no page alive. */
-function constant(value: string): () => string {
-  return () => value;
 }

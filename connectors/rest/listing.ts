@@ -1,15 +1,17 @@
 import { ConfigError, Invalid, stringifyJson } from '../../sdk/index.js';
-import type { JsonData, Log, Row } from '../../sdk/index.js';
+import type { JsonData, Row } from '../../sdk/index.js';
 import { withQuery } from '../http/client.js';
 import { describeReply, failureOf, isSuccess } from '../http/status.js';
 import type { HttpRequest } from '../http/wire.js';
 import type { Api, Connection } from './connection.js';
 import { withValueAt } from './json-path.js';
+import { NumberedPages } from './numbered-pages.js';
+import type { Answer, NumberedPaginator, NumberedSettings } from './numbered-pages.js';
 import { readPage } from './page.js';
-import type { Page } from './page.js';
+import type { Records } from './page.js';
 import { Pager, pageParameters } from './paginate.js';
 import type { PageState } from './paginate.js';
-import { methodOf } from './source-options.js';
+import { methodOf, paginatorOf } from './source-options.js';
 import type { SourceOptions } from './source-options.js';
 import { fillBody, fillUrl } from './template.js';
 
@@ -18,17 +20,21 @@ export interface ListingContext {
   readonly connection: Connection;
   readonly options: SourceOptions;
   readonly signal: AbortSignal;
-  readonly log: Log;
   count(name: string): void;
 }
 
 /** A page and the state after it, or why a parent row has none. */
 export type Fetched =
-  | (Page & { readonly next: PageState | undefined })
+  | (Records & { readonly next: PageState | undefined })
   | { readonly absent: string; readonly notFound: boolean };
 
 /** Stands in a stored link for a value that the job itself supplies, since that may be a secret. */
 const OWN_VALUE = '{own}';
+
+/** The listings of one stage share their paginator, and what is known of it. */
+const LEARNT = new WeakMap<NumberedPaginator, NumberedSettings['learnt']>();
+
+class ParentGone extends ConfigError {}
 
 /** The pages of one request: the stage's own, or one parent row's. */
 export class Listing {
@@ -40,37 +46,59 @@ export class Listing {
 
   /** `since` is the value of an incremental read's parameter. */
   constructor(context: ListingContext, since: JsonData | undefined, parent?: { row: Row; number: number }) {
-    const { options, log } = context;
+    const { options } = context;
     this.#context = context;
     this.#parent = parent;
     this.#since = since;
     this.#label = `${methodOf(options)} ${options.path?.split('?')[0] || '/'}${parent ? ` for input row ${parent.number}` : ''}`;
-    this.#pager = new Pager(options.paginator, this.#label, log);
+    this.#pager = new Pager(options, this.#label);
   }
 
   async fetch(state: PageState): Promise<Fetched> {
-    const { resources: api, options, count } = this.#context;
+    const { resources: api, options } = this.#context;
     const own = fillUrl(api.base, options, this.#parent?.row ?? {});
     if (own instanceof Invalid)
       return { absent: `${this.#label}: column "${own.column}": ${own.reason}`, notFound: false };
-    const request = this.#request(own, state);
+    const paginator = paginatorOf(options);
+    const ask = (number?: number): Promise<Answer> => this.#ask(this.#request(own, state, number), state);
+    try {
+      const step =
+        paginator?.type === 'offset' || paginator?.type === 'page'
+          ? await this.#numbered(paginator, ask).fetch(state)
+          : await ask().then((answer) => ({ answer, fresh: answer }));
+      const { lines, count } = step.fresh;
+      return { lines, count, next: this.#pager.advance(state, step, (link) => this.#stored(link, own)) };
+    } catch (error) {
+      if (error instanceof ParentGone) return { absent: error.message, notFound: true };
+      throw error;
+    }
+  }
+
+  #numbered(paginator: NumberedPaginator, ask: NumberedSettings['ask']): NumberedPages {
+    const learnt = LEARNT.get(paginator) ?? LEARNT.set(paginator, {}).get(paginator)!;
+    const { records, incremental } = this.#context.options;
+    const isIncremental = incremental !== undefined;
+    return new NumberedPages({ paginator, label: this.#label, records, isIncremental, learnt, ask });
+  }
+
+  async #ask(request: HttpRequest, state: PageState): Promise<Answer> {
+    const { resources: api, options, count } = this.#context;
     const reply = await api.send(request);
     count('requests');
     const isGone = [404, 410].includes(reply.status) && this.#parent !== undefined && state.pages === 0;
     if (isGone && options.not_found !== 'fail')
-      return { absent: `${request.label} answered ${describeReply(reply)}`, notFound: true };
+      throw new ParentGone(`${request.label} answered ${describeReply(reply)}`);
     if (reply.status === 404 && state.pages > 0 && state.next === undefined)
       throw new ConfigError(`${request.label} answered ${describeReply(reply)}`, {
         hint: 'if the API answers so after its last page, give the paginator total, total_pages or has_more, or use next_link',
       });
     if (!isSuccess(reply)) throw failureOf(request, reply);
-    const page = readPage(reply, request.label, options);
-    return { ...page, next: this.#pager.advance(state, page, reply, (link) => this.#stored(link, own)) };
+    return { ...readPage(reply, request.label, options), reply };
   }
 
-  #request(own: URL, state: PageState): HttpRequest {
+  #request(own: URL, state: PageState, number: number | undefined): HttpRequest {
     const { options, signal } = this.#context;
-    const { paginator, incremental } = options;
+    const [paginator, incremental] = [paginatorOf(options), options.incremental];
     let url = own;
     let body = fillBody(options.body, this.#parent?.row ?? {});
     const put = (name: string, value: JsonData, place = options.body ? 'body' : 'query'): void => {
@@ -78,7 +106,8 @@ export class Listing {
       else url = withQuery(url, [[name, typeof value === 'string' ? value : stringifyJson(value)]]);
     };
     if (incremental && this.#since !== undefined) put(incremental.param, this.#since, incremental.in);
-    for (const [name, value] of pageParameters(paginator, state)) put(name, value, paginator!.in);
+    for (const [name, value] of paginator ? pageParameters(paginator, state, number) : [])
+      put(name, value, paginator!.in);
     return {
       method: methodOf(options),
       url: state.next !== undefined && paginator?.type !== 'cursor' ? this.#restored(state.next, own) : url,

@@ -1,10 +1,10 @@
 // Takes a response apart without parsing its records: that is left to the workers.
 import { isUtf8 } from 'node:buffer';
-import { DataError, didYouMean, parseJson, stringifyJson } from '../../sdk/index.js';
+import { DataError, didYouMean, parseJson, signsOfFailure, stringifyJson } from '../../sdk/index.js';
 import type { JsonData } from '../../sdk/index.js';
 import { quoteBody } from '../http/status.js';
 import type { Reply } from '../http/wire.js';
-import { pathsOf, scalarText, valueAt } from './json-path.js';
+import { pathsOf, valueAt } from './json-path.js';
 
 const [LF, SPACE, QUOTE, COMMA, COLON, BACKSLASH] = [0x0a, 0x20, 0x22, 0x2c, 0x3a, 0x5c];
 const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
@@ -122,30 +122,18 @@ function cut(bytes: Buffer, path: string, single: boolean): Page {
   throw wrongShape(envelope, path);
 }
 
-const isFilled = (value: JsonData): boolean => value === true || Object.keys(value ?? {}).length > 0;
-const isFalse = (value: JsonData): boolean => value === false;
-const isBadStatus = (value: JsonData): boolean => /^(?:[45]\d\d|error|fail(?:ed|ure)?)$/i.test(scalarText(value) ?? '');
+/** All that an answer holds where it only reports a failure. */
+const ABOUT_A_FAILURE = /^(?:ok|success|status|code|message|msg|detail|err.*|request.?id|rid)$/i;
 
-/** How APIs say inside a 200 that the request failed. Such an answer's empty list would pass for the last page. */
-const SIGNS_OF_FAILURE: Readonly<Record<string, (value: JsonData) => boolean>> = {
-  errors: isFilled,
-  error: isFilled,
-  ok: isFalse,
-  success: isFalse,
-  status: isBadStatus,
-  code: isBadStatus,
-  errcode: (value) => Boolean(Number(scalarText(value))),
-};
-
-function assertNoFailure({ envelope, count }: Page): void {
-  for (const [key, isSign] of Object.entries(SIGNS_OF_FAILURE)) {
-    // Beside records, a status may be that of whatever they belong to.
-    if (count > 0 && isSign !== isFilled) continue;
-    const value = valueAt(envelope, key) ?? null;
-    if (!isSign(value)) continue;
-    const said = isSign === isFilled && value !== true ? value : envelope;
-    throw new DataError(`it reports ${quoteBody(Buffer.from(stringifyJson(said)))}`);
-  }
+/** A failed answer's empty list would pass for the last page, and its body for a single record. */
+function assertNoFailure({ envelope, count }: Page, isRecord: boolean): void {
+  if (isRecord && !Object.keys(envelope ?? {}).every((key) => ABOUT_A_FAILURE.test(key))) return;
+  // Beside records, a status may be that of whatever they belong to.
+  const [sign] = signsOfFailure(envelope).filter((key) => count === 0 || isRecord || /^(?:errors?|errcode)$/.test(key));
+  if (sign === undefined) return;
+  const value = valueAt(envelope, sign);
+  const said = sign.startsWith('error') && (typeof value === 'object' || typeof value === 'string') ? value : envelope;
+  throw new DataError(`it reports ${quoteBody(Buffer.from(stringifyJson(said)))}`);
 }
 
 /** Throws a `DataError` for an answer of another shape, and for one that reports errors beside its records. */
@@ -156,7 +144,7 @@ export function readPage(reply: Reply, label: string, { records = '', single = f
     if (!/^\s*(?:[[{]|null)/.test(bytes.toString('latin1', 0, 1024)))
       throw new DataError(`not JSON: ${quoteBody(bytes.subarray(0, 200)) || 'it is empty'}`);
     const page = cut(bytes, records, single);
-    if (records !== '') assertNoFailure(page);
+    assertNoFailure(page, records === '');
     return page;
   } catch (error) {
     if (!(error instanceof DataError)) throw error;
@@ -166,5 +154,11 @@ export function readPage(reply: Reply, label: string, { records = '', single = f
   }
 }
 
-export const linesOf = ({ lines, count }: Pick<Page, 'lines' | 'count'>): string[] =>
-  lines.toString().split('\n', count);
+export type Records = Pick<Page, 'lines' | 'count'>;
+
+export const recordsOf = (lines: readonly string[]): Records => ({
+  lines: Buffer.from(lines.map((line) => `${line}\n`).join('')),
+  count: lines.length,
+});
+
+export const linesOf = ({ lines, count }: Records): string[] => lines.toString().split('\n', count);

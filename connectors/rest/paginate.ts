@@ -1,11 +1,15 @@
 import { crc32 } from 'node:zlib';
-import { DataError, ExactNumber, didYouMean, parseJson, stringifyJson } from '../../sdk/index.js';
-import type { JsonData, Log } from '../../sdk/index.js';
+import { DataError, didYouMean, parseJson, stringifyJson } from '../../sdk/index.js';
+import type { JsonData } from '../../sdk/index.js';
 import type { Reply } from '../http/wire.js';
 import { pathsOf, scalarText, valueAt } from './json-path.js';
 import { nextLinkIn } from './link-header.js';
+import { PageSigns } from './more-pages.js';
+import type { Sign } from './more-pages.js';
+import type { Place, Step } from './numbered-pages.js';
 import type { Page } from './page.js';
-import type { Paginator } from './source-options.js';
+import { paginatorOf } from './source-options.js';
+import type { Paginator, SourceOptions } from './source-options.js';
 
 /** What is known before a page is asked for. It is part of the position. */
 export type PageState = {
@@ -18,49 +22,62 @@ export type PageState = {
   readonly previous?: number;
   /** The lowest and the highest total that the API has reported. */
   readonly totals?: readonly [number, number];
+  /** The lowest total that it has reported where the paginator names none. */
+  readonly reported?: Sign<number>;
+  readonly place?: Place;
 };
 
 export const FIRST_PAGE: PageState = { pages: 0, records: 0 };
 
-const LOOKS_LIKE_PAGING = /next|has_?more/i;
+const ADD_A_PAGINATOR = 'give the stage a paginator; if you want only these records, set paginator: {type: none}';
+const NARROW =
+  'submit the job again, since the list may have changed. If the API limits how far it pages, narrow the query';
 
-/** The paginator's parameters for a page. A link already holds those that it needs. */
-export function pageParameters(paginator: Paginator | undefined, state: PageState): [string, JsonData][] {
-  if (paginator === undefined) return [];
+/** The paginator's parameters for a page, whose offset or page number is `number`. A link already holds those that it needs. */
+export function pageParameters(paginator: Paginator, state: PageState, number?: number): [string, JsonData][] {
   const { size, size_param = 'limit' } = paginator;
   const sized: [string, JsonData][] = size === undefined ? [] : [[size_param, size]];
-  if (paginator.type === 'offset') return [...sized, [paginator.param!, paginator.start! + state.records]];
-  if (paginator.type === 'page') return [...sized, [paginator.param!, paginator.start! + state.pages]];
+  if (paginator.type === 'offset' || paginator.type === 'page') return [...sized, [paginator.param!, number!]];
   return paginator.type === 'cursor' && state.next ? [...sized, [paginator.param, parseJson(state.next)]] : sized;
 }
 
-/** Works out, from one answer after another, where the pages go on. */
+/** Works out, from one answer after another, where the pages go on. A listing ends only where nothing shows more records. */
 export class Pager {
+  readonly #options: SourceOptions;
   readonly #paginator: Paginator | undefined;
   readonly #label: string;
-  readonly #log: Log;
   readonly #followed = new Set<string>();
 
-  constructor(paginator: Paginator | undefined, label: string, log: Log) {
-    this.#paginator = paginator;
+  constructor(options: SourceOptions, label: string) {
+    this.#options = options;
+    this.#paginator = paginatorOf(options);
     this.#label = label;
-    this.#log = log;
   }
 
   /** Undefined after the last page. `keepLink` gives a link the form in which it is stored. */
-  advance(state: PageState, page: Page, reply: Reply, keepLink: (url: URL) => string): PageState | undefined {
+  advance(
+    state: PageState,
+    { answer: page, fresh, place }: Pick<Step, 'answer' | 'fresh'> & Partial<Step>,
+    keepLink: (url: URL) => string,
+  ): PageState | undefined {
+    const { reply } = page;
     const paginator = this.#paginator;
-    if (paginator === undefined) return void this.#warnOfPages(page, reply);
+    const signs = new PageSigns(page, reply, this.#options.records);
+    if (paginator === undefined) return this.#options.paginator ? undefined : this.#assertWhole(page, signs);
     const previous = page.count > 0 ? crc32(page.lines) : undefined;
     if (previous !== undefined && previous === state.previous)
       throw this.#fault(`page ${state.pages + 1} is the same as the one before`, "check the paginator's param and in");
-    const total = this.#number(page, paginator.total, state);
+    const total = this.#number(page, paginator.total || undefined, state);
     const totals = total === undefined ? state.totals : [total, ...(state.totals ?? [])];
+    // Past its end, a list may report a total of 0.
+    const reported = paginator.total === undefined && page.count > 0 ? signs.total : undefined;
     const after: PageState = {
       pages: state.pages + 1,
-      records: state.records + page.count,
+      records: state.records + fresh.count,
       previous,
       totals: totals && [Math.min(...totals), Math.max(...totals)],
+      reported: reported && reported.value < (state.reported?.value ?? Infinity) ? reported : state.reported,
+      place,
     };
 
     const more = this.#flag(page, paginator.has_more, state);
@@ -70,18 +87,21 @@ export class Pager {
       const promised = more === true || (pages !== undefined && after.pages < pages);
       if (page.count === 0 && promised && (paginator.type === 'offset' || pages === undefined))
         throw this.#fault(`page ${after.pages} is empty, and "${paginator.has_more}" says that there is more`);
-      if (page.count === 0 && after.pages === pages && after.records > 0 && paginator.start === 1)
-        this.#log.warn(
-          `page ${pages} of ${pages} is empty: if the API counts from 0, its first page was missed; set start: 0`,
-        );
-      const isLast = page.count === 0 || after.pages >= (pages ?? Infinity) || after.records >= (total ?? Infinity);
+      if (page.count === 0 && after.pages === pages && after.records > 0 && paginator.start === 1 && !totals) {
+        const hint = 'the API seems to count from 0: remove start. If its last page can be empty, remove total_pages';
+        throw this.#fault(`page ${pages} of ${pages} is empty`, hint);
+      }
+      const isLast = page.count === 0 || after.pages >= (pages ?? Infinity) || place!.passed >= (total ?? Infinity);
       return isLast && !promised ? this.#end(after) : after;
     }
 
-    const found = this.#pointer(paginator, page, reply, state);
+    const found = this.#pointer(paginator, page, reply);
     if (found === undefined && more)
       throw this.#fault(`page ${after.pages} names no next page, and "${paginator.has_more}" says that there is more`);
-    if (found === undefined) return this.#end(after);
+    if (found === undefined) {
+      this.#assertLast(paginator, page, signs, after);
+      return this.#end(after);
+    }
     const next = paginator.type === 'cursor' ? stringifyJson(found) : keepLink(this.#resolve(found, reply));
     if (next === state.next || this.#followed.has(next)) {
       const hint = "check the paginator's param and in; if the API repeats its last cursor, set has_more";
@@ -91,7 +111,7 @@ export class Pager {
     return { ...after, next };
   }
 
-  #pointer(paginator: Paginator, page: Page, reply: Reply, { pages }: PageState): JsonData | undefined {
+  #pointer(paginator: Paginator, page: Page, reply: Reply): JsonData | undefined {
     if (!('path' in paginator)) return nextLinkIn(reply.header('link'));
     const { path } = paginator;
     if (paginator.type === 'cursor' && paginator.from === 'last_record') {
@@ -100,12 +120,6 @@ export class Pager {
       return valueAt(parseJson(last), path) ?? this.#missing(path, parseJson(last), 'the last record');
     }
     const value = valueAt(page.envelope, path);
-    if (value === undefined && pages === 0) {
-      const paths = pathsOf(page.envelope);
-      const near = didYouMean(path, paths);
-      if (near) this.#log.warn(`the first page has no "${path}", so it was taken as the last; ${near}`);
-      else this.#warnOfPages(page, reply);
-    }
     return value === null || value === '' || value === false ? undefined : value;
   }
 
@@ -115,12 +129,36 @@ export class Pager {
     throw this.#fault('the next link is not an HTTP address', 'for a token, use the paginator type cursor');
   }
 
-  #end({ records, totals }: PageState): undefined {
-    if (totals === undefined || (records >= totals[0] && records <= totals[1])) return undefined;
-    throw this.#fault(
-      `the pages held ${records} records, and "${this.#paginator!.total}" says ${[...new Set(totals)].join(' to ')}`,
-      'the API may limit how far it pages: narrow the query. If its total is only an estimate, remove total',
-    );
+  /** For a stage with no paginator. */
+  #assertWhole({ count }: Page, { flag, pointer, total, pages }: PageSigns): undefined {
+    const sign = [
+      flag?.value && `${flag.where} says that there are more`,
+      flag === undefined && pointer && `${pointer} points to more`,
+      total && total.value > count && `${total.where} says that there are ${total.value}`,
+      pages && pages.value > 1 && `${pages.where} says that there are ${pages.value} pages`,
+    ].find(Boolean);
+    if (sign) throw this.#fault(`the answer holds ${count} records, and ${sign}`, ADD_A_PAGINATOR);
+  }
+
+  /** For a page that gave the paginator no link or token. If none ever did, the paginator may look in the wrong place. */
+  #assertLast(paginator: Paginator, { envelope, count }: Page, signs: PageSigns, { pages }: PageState): void {
+    const path = 'path' in paginator ? paginator.path : undefined;
+    const isUnproven = pages === 1 && (path === undefined || valueAt(envelope, path) === undefined);
+    const { flag } = signs;
+    const sign = flag ? flag.value && flag.where : isUnproven && count > 0 && signs.pointer;
+    if (!sign) return;
+    const hint = path && didYouMean(path, pathsOf(envelope));
+    throw this.#fault(`page ${pages} gives the paginator no next page, and ${sign} points to more`, hint);
+  }
+
+  #end({ records, totals, reported, place }: PageState): undefined {
+    const held = `the pages held ${records} records, and`;
+    const hint = `${NARROW}. If its total is only an estimate, set total: false on the paginator`;
+    if (reported && records < reported.value)
+      throw this.#fault(`${held} ${reported.where} says ${reported.value}`, hint);
+    // Records that were removed after they were read are in no later total.
+    if (totals === undefined || (records >= totals[0] && (place?.passed ?? records) <= totals[1])) return undefined;
+    throw this.#fault(`${held} "${this.#paginator!.total}" says ${[...new Set(totals)].join(' to ')}`, hint);
   }
 
   /** Some APIs give their counts only on the first page. */
@@ -141,23 +179,7 @@ export class Pager {
     throw this.#fault(`${where} has no usable "${path}" (${paths.slice(0, 12).join(', ')})`, didYouMean(path, paths));
   }
 
-  #warnOfPages({ envelope, count }: Page, reply: Reply): void {
-    // One record's own fields say nothing of pages.
-    const paths =
-      count === 1 && !pathsOf(envelope).some((path) => isEmptyList(valueAt(envelope, path))) ? [] : pathsOf(envelope);
-    const sign = nextLinkIn(reply.header('link'))
-      ? 'a Link header'
-      : paths
-          .filter((path) => LOOKS_LIKE_PAGING.test(path) && isSet(valueAt(envelope, path)))
-          .map((path) => `"${path}"`)[0];
-    if (sign) this.#log.warn(`only the first page was read, and ${sign} points to more: check the paginator`);
-  }
-
   #fault(message: string, hint = 'check the paginator against an answer of the API'): DataError {
     return new DataError(`${this.#label}: ${message}`, { hint });
   }
 }
-
-const isEmptyList = (value: JsonData | undefined): boolean => Array.isArray(value) && value.length === 0;
-const isSet = (value: JsonData | undefined): boolean =>
-  Boolean(value) && (typeof value !== 'object' || value instanceof ExactNumber);

@@ -8,10 +8,11 @@ import type { Api, Connection } from './connection.js';
 import { pathsOf, scalarText, valueAt } from './json-path.js';
 import { Listing } from './listing.js';
 import type { Fetched } from './listing.js';
-import { linesOf } from './page.js';
-import type { Page } from './page.js';
+import { linesOf, recordsOf } from './page.js';
+import type { Records } from './page.js';
 import { FIRST_PAGE } from './paginate.js';
 import type { PageState } from './paginate.js';
+import { idOf } from './record-id.js';
 import type { Incremental, SourceOptions } from './source-options.js';
 
 /** `done` listings are finished, and the next goes on at `page`. A stage with no input has one listing. */
@@ -23,12 +24,6 @@ export type Position = {
 };
 
 type Context = ReadContext<SourceOptions, Connection, Api, unknown, Position>;
-type Records = Pick<Page, 'lines' | 'count'>;
-
-const recordsOf = (lines: readonly string[]): Records => ({
-  lines: Buffer.from(lines.map((line) => `${line}\n`).join('')),
-  count: lines.length,
-});
 
 function chunkOf({ lines, count }: Records, position: Position, { contract }: Context): Chunk<Position> {
   if (count === 0) return { rows: [], position };
@@ -42,10 +37,16 @@ export function sinceOf({ template }: Incremental, value: string | undefined): J
 }
 
 /** A record that can't be parsed goes on, for the decoder to reject. */
-function withoutRepeats(page: Records, window: CursorWindow, { options, count, log }: Context): Records {
+function withoutRepeats(page: Records, window: CursorWindow, { options, contract, count }: Context): Records {
   const { cursor, primary_key } = options.incremental!;
-  const fresh = linesOf(page).filter((line) => {
-    const record = parseRecord(line);
+  const key = primary_key ?? contract?.traits.key?.map((name) => contract.column(name)!.from ?? name);
+  const lines = linesOf(page);
+  const records = lines.map((line) => parseRecord(line));
+  let hasIds: boolean | undefined;
+  const idsDiffer = (): boolean =>
+    (hasIds ??= new Set(records.map((record) => record instanceof Invalid || idOf(record))).size === records.length);
+  const fresh = lines.filter((_, index) => {
+    const record = records[index]!;
     if (record instanceof Invalid) return true;
     const need = (path: string): JsonData => {
       const value = valueAt(record, path);
@@ -55,10 +56,13 @@ function withoutRepeats(page: Records, window: CursorWindow, { options, count, l
       });
     };
     const text = scalarText(need(cursor));
-    if (text) return window.admits(text, () => stringifyJson(primary_key?.map(need) ?? record));
-    count('null_cursors');
-    log.warn(`records with no value in cursor "${cursor}" are loaded every time that the API returns them`);
-    return true;
+    if (!text) count('null_cursors');
+    const keyOf = (): string | undefined => {
+      const parts = key?.map((path) => (primary_key ? need(path) : valueAt(record, path)));
+      if (parts && !parts.includes(undefined)) return stringifyJson(parts);
+      return idsDiffer() ? idOf(record) : undefined;
+    };
+    return window.admits(text ?? '', () => stringifyJson(record), keyOf);
   });
   if (fresh.length === page.count) return page;
   count('already_read', page.count - fresh.length);
@@ -66,7 +70,7 @@ function withoutRepeats(page: Records, window: CursorWindow, { options, count, l
 }
 
 export async function* readListing(context: Context): AsyncGenerator<Chunk<Position>> {
-  const { options, position, watermark, run, log } = context;
+  const { options, position, watermark, run, sinks } = context;
   if (position?.done) return;
   const { incremental } = options;
   const window =
@@ -78,7 +82,7 @@ export async function* readListing(context: Context): AsyncGenerator<Chunk<Posit
         initial: incremental.initial?.toString(),
         watermark,
         startedAt: run.startedAt,
-        log,
+        sinks,
       },
       position?.window,
     );

@@ -1,4 +1,4 @@
-import { InDoubtError, Invalid, Type, defineSink, stringifyJson } from '../../sdk/index.js';
+import { InDoubtError, Invalid, Type, defineSink, reportsFailure, stringifyJson } from '../../sdk/index.js';
 import type { Row, Static, WriteContext } from '../../sdk/index.js';
 import { describeReply, failureOf, isSuccess, retryAfterMs } from '../http/status.js';
 import { connectionOptions, headersOption, openApi, planConnection, testConnection } from './connection.js';
@@ -85,7 +85,11 @@ async function write(rows: readonly Row[], context: Context): Promise<void> {
   const { status } = reply;
   const isMissing = [404, 410].includes(status) && placeholdersOf({ path }).length > 0;
   const answer = (): string => `${request.label} answered ${describeReply(reply)}`;
-  if (status === 207) return rejectAll(`some rows of this request may have been taken: ${answer()}`);
+  const isRefused =
+    isSuccess(reply) && reportsFailure(reply.body.toString(), (fillBody(options.body, rows[0]!) ?? rows[0]) as object);
+  if (status === 207 || (isRefused && rows.length > 1))
+    return rejectAll(`some rows of this request may have been taken: ${answer()}`);
+  if (isRefused) return rejectAll(answer());
   if (isSuccess(reply) || status === 303 || (isMissing && method === 'DELETE')) return;
   // A server that honours the key says so while the first request with it is still running.
   if (status === 409 && retryAfterMs(reply) !== undefined)

@@ -18,7 +18,24 @@ const paging = {
   size_param: Type.Optional(Type.String({ default: 'limit', description: 'The parameter that carries `size`.' })),
   in: place,
   has_more: Type.Optional(Type.String({ description: 'The path of a flag that is false on the last page.' })),
-  total: Type.Optional(Type.String({ description: 'The path of the number of records, which the read is held to.' })),
+  total: Type.Optional(
+    Type.Union([Type.String(), Type.Literal(false)], {
+      'x-expected': 'a path, or false',
+      description:
+        'The path of the number of records, which the read is held to. By default one under a usual name is; `false` ignores that.',
+    }),
+  ),
+};
+
+const numbered = {
+  check_shifts: Type.Optional(
+    Type.Boolean({
+      default: true,
+      'x-tuning': true,
+      description: 'Holds each page to the end of the one before. `false` saves requests where the list never changes.',
+    }),
+  ),
+  ...paging,
 };
 
 const paginator = Type.Union(
@@ -42,17 +59,23 @@ const paginator = Type.Union(
       type: Type.Literal('offset', kind),
       param: Type.Optional(Type.String({ default: 'offset', description: 'The parameter that carries the offset.' })),
       start: Type.Optional(Type.Integer({ minimum: 0, default: 0, description: "The first record's offset." })),
-      ...paging,
+      ...numbered,
     }),
     Type.Object({
       type: Type.Literal('page', kind),
       param: Type.Optional(Type.String({ default: 'page', description: "The parameter for the page's number." })),
-      start: Type.Optional(Type.Integer({ minimum: 0, default: 1, description: "The first page's number." })),
+      start: Type.Optional(
+        Type.Integer({ minimum: 0, description: "The first page's number. By default, page 0 is tried." }),
+      ),
       total_pages: Type.Optional(Type.String({ description: 'The path of the number of pages.' })),
-      ...paging,
+      ...numbered,
     }),
+    Type.Object({ type: Type.Literal('none', kind) }),
   ],
-  { description: 'Follows the pages. Without it there is one request.' },
+  {
+    description:
+      'Follows the pages. Without it there is one request, which must hold all the records; `type: none` takes what it gives.',
+  },
 );
 
 const incremental = Type.Object(
@@ -78,7 +101,7 @@ const incremental = Type.Object(
       Type.Array(Type.String(), {
         minItems: 1,
         description:
-          'With the cursor, these paths tell a record that was already read. The default is the whole record.',
+          "With the cursor, these paths tell a record that was already read. The default is the contract's key, an id, or else the whole record.",
       }),
     ),
   },
@@ -121,7 +144,10 @@ export const sourceOptions = Type.Object({
 });
 
 export type SourceOptions = Static<typeof sourceOptions>;
-export type Paginator = Static<typeof paginator>;
+export type Paginator = Exclude<Static<typeof paginator>, { type: 'none' }>;
 export type Incremental = Static<typeof incremental>;
+
+export const paginatorOf = ({ paginator }: SourceOptions): Paginator | undefined =>
+  paginator?.type === 'none' ? undefined : paginator;
 
 export const methodOf = ({ method, body }: SourceOptions): string => method ?? (body ? 'POST' : 'GET');

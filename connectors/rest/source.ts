@@ -1,4 +1,4 @@
-import { ConfigError, defineSource } from '../../sdk/index.js';
+import { ConfigError, DataError, defineSource, typeLabel } from '../../sdk/index.js';
 import type { Json, PlanContext, Schema, SourceTraits } from '../../sdk/index.js';
 import { asBuffer } from '../as-buffer.js';
 import { jsonDecoder } from '../formats/json/decoder.js';
@@ -8,13 +8,14 @@ import { schemaOfRecords } from '../formats/json/sample-schema.js';
 import { CursorWindow } from '../http/cursor-window.js';
 import { connectionOptions, openApi, planConnection, testConnection } from './connection.js';
 import type { Api, Connection } from './connection.js';
+import { identifyRequest } from './identify.js';
 import { Listing } from './listing.js';
 import { linesOf } from './page.js';
 import { FIRST_PAGE } from './paginate.js';
 import type { PageState } from './paginate.js';
 import { readChildren, readListing, sinceOf } from './read.js';
 import type { Position } from './read.js';
-import { methodOf, sourceOptions } from './source-options.js';
+import { methodOf, paginatorOf, sourceOptions } from './source-options.js';
 import type { SourceOptions } from './source-options.js';
 import { placeholdersOf, planTemplate } from './template.js';
 
@@ -31,7 +32,8 @@ function planSource(
   if (methodOf(options) === 'GET') {
     if (options.body) problem(['body'], 'a GET has no body', 'set method: POST, or use query');
     for (const key of ['paginator', 'incremental'] as const)
-      if (options[key]?.in === 'body') problem([key, 'in'], 'a GET has no body', 'set method: POST');
+      if ({ paginator: paginatorOf(options), incremental }[key]?.in === 'body')
+        problem([key, 'in'], 'a GET has no body', 'set method: POST');
   }
   for (const [field, column] of Object.entries(include)) context.column(column, ['include', field]);
   if (options.include && !takesInput)
@@ -49,6 +51,14 @@ function planSource(
   };
 }
 
+/** Without a contract, nobody has said that the field may be dropped. */
+function refuseNewField(field: string, { columns }: Schema): never {
+  const known = columns.map((column) => `${JSON.stringify(column.name)}: "${typeLabel(column)}?"`).join(', ');
+  throw new DataError(`a record has the field "${field}", which the first page lacks, so it has no column`, {
+    hint: `give the stage a contract with every field that you want: schema: {columns: {${known}, ${JSON.stringify(field)}: "json?"}}, with the field's own type in place of json`,
+  });
+}
+
 export const restSource = defineSource<typeof sourceOptions, typeof connectionOptions, Api, Json, Position>({
   name: 'rest',
   summary: 'Reads JSON records from an HTTP API, page by page.',
@@ -57,6 +67,8 @@ export const restSource = defineSource<typeof sourceOptions, typeof connectionOp
   test: testConnection,
   plan: planSource,
   setup: (context) => openApi(context, context.options.headers),
+  identify: ({ resources, connection, options }) => identifyRequest(resources.base, connection, options),
+  checkPosition: (value, { options }) => CursorWindow.check(value, options.incremental?.cursor ?? 'cursor'),
 
   /** Samples the first page that has records. It ignores the watermark, so that a quiet run has the same columns. */
   async discover(context) {
@@ -87,7 +99,9 @@ export const restSource = defineSource<typeof sourceOptions, typeof connectionOp
       if (!decoders.has(sampled)) decoders.set(sampled, jsonDecoder({ sampled }, [], { ...context, options: {} }));
       // A dead letter's record has no line end.
       const lines = bytes.at(-1) === 0x0a ? asBuffer(bytes) : Buffer.concat([bytes, Buffer.of(0x0a)]);
-      return decoders.get(sampled)!(lines, line, {}, output);
+      const isStrict = sampled && context.schema.traits.onExtraColumns === undefined;
+      const extra = (field: string): never => refuseNewField(field, context.schema);
+      return decoders.get(sampled)!(lines, line, {}, isStrict ? { ...output, extra } : output);
     };
   },
 

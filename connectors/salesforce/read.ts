@@ -1,6 +1,6 @@
 import { ConfigError, rowBuilder } from '../../sdk/index.js';
 import type { Chunk, ReadContext, SourceContext, Split } from '../../sdk/index.js';
-import { CursorWindow } from '../http/cursor-window.js';
+import { CursorWindow, NO_CURSOR } from '../http/cursor-window.js';
 import type { WindowState } from '../http/cursor-window.js';
 import type { BulkJobs } from './bulk-jobs.js';
 import type { Connection } from './connection.js';
@@ -19,7 +19,10 @@ export type Position = { readonly place: Place; readonly window?: WindowState };
 
 type Context = SourceContext<SourceOptions, Connection, Resources>;
 
-function windowOf({ options, watermark, run, log, timezone }: Context, state?: WindowState): CursorWindow | undefined {
+function windowOf(
+  { options, watermark, run, sinks, timezone }: Context,
+  state?: WindowState,
+): CursorWindow | undefined {
   if (!options.incremental) return undefined;
   const { cursor, initial, lookback } = options.incremental;
   const instant = (text: string): string => literal('timestamp', text, timezone);
@@ -28,9 +31,10 @@ function windowOf({ options, watermark, run, log, timezone }: Context, state?: W
       cursor: cursor!,
       initial: initial && instant(initial),
       lookback,
-      watermark: watermark && { ...watermark, value: instant(watermark.value) },
+      watermark:
+        watermark && watermark.value !== NO_CURSOR ? { ...watermark, value: instant(watermark.value) } : watermark,
       startedAt: run.startedAt,
-      log,
+      sinks,
     },
     state,
   );
@@ -68,8 +72,13 @@ export async function* readSplit(
   const reading = split.data!;
   const window = windowOf(context, position?.window);
   const cursor = reading.columns.findIndex(({ name }) => sameName(options.incremental?.cursor, name));
+  const id = reading.columns.findIndex(({ name }) => name === 'Id');
   const isNew = (cells: string[]): boolean =>
-    !cells[cursor] || window!.admits(cells[cursor], () => JSON.stringify(cells));
+    window!.admits(
+      cells[cursor]!,
+      () => JSON.stringify(cells),
+      () => cells[id],
+    );
   for await (const { records, place } of pagesOf(resources.jobs, reading, position?.place, options.page_size)) {
     const fresh = window ? records.filter(isNew) : records;
     if (fresh.length < records.length) context.count('already_read', records.length - fresh.length);

@@ -46,6 +46,8 @@ test.each([
   ['{"error":true,"message":"quota","data":[]}', { records: 'data' }, /it reports .*quota/],
   ['{"ok":false,"data":null}', { records: 'data' }, /it reports \{"ok":false/],
   ['{"status":"error","data":[]}', { records: 'data' }, /it reports \{"status":"error"/],
+  ['{"errcode":40001,"errmsg":"no"}', { single: true }, /it reports .*40001/],
+  ['{"code":19001,"msg":"token invalid","data":[]}', { records: 'data' }, /it reports .*19001/],
   ['{"data":{"id":1}}', { records: 'data' }, /no list of records at "data"/],
   ['[{"id":1},]', {}, /breaks off at record 2/],
   ['[{"id":1}][{"id":2}]', {}, /not valid JSON/],
@@ -90,10 +92,11 @@ test.each([
     3,
     ({ c = -1 }) => ({ data: slice(+c + 1), more: +c < 3 }),
   ],
-  [OFFSET, 4, ({ offset }) => ({ data: slice(+offset) })],
-  [{ ...OFFSET, total: 'meta.total' }, 3, ({ offset }) => ({ data: slice(+offset), meta: { total: 5 } })],
-  [PAGE, 4, ({ page }) => ({ data: slice(page * 2 - 2) })],
-  [{ ...PAGE, total_pages: 'n' }, 3, ({ page }) => ({ data: slice(page * 2 - 2), n: 3 })],
+  [OFFSET, 6, ({ offset }) => ({ data: slice(+offset) })],
+  [{ ...OFFSET, total: 'meta.total' }, 4, ({ offset }) => ({ data: slice(+offset), meta: { total: 5 } })],
+  [{ ...PAGE, check_shifts: false }, 4, ({ page }) => ({ data: slice(page * 2 - 2) })],
+  [PAGE, 7, ({ page }) => ({ data: slice(page * 2 - 2) })],
+  [{ ...PAGE, total_pages: 'n' }, 5, ({ page }) => ({ data: slice(page * 2 - 2), n: 3 })],
 ])('short pages end nothing: %j', async (paginator, requests, serve) => {
   const server = await startHttp(({ query }) => serve(query));
   const { list, warnings } = await connect(server.url);
@@ -126,23 +129,115 @@ test.each([
   await expect((await connect(server.url)).list({ records: 'data', paginator })).rejects.toThrow(message);
 });
 
-test('a missing or mistyped paginator is warned of', async () => {
-  const { list, warnings } = await connect((await startHttp(() => ({ data: items(0, 2), next_page: 'x' }))).url);
-  await list({ records: 'data' });
-  await list({ records: 'data', paginator: { ...CURSOR, path: 'nextpage' } });
-  expect(warnings).toEqual([
-    expect.stringContaining('"next_page" points to more'),
-    expect.stringContaining('mean "next_page"'),
-  ]);
+const TWO = items(0, 2);
+
+test.each([
+  [{ has_more: true }],
+  [{ meta: { hasNextPage: true } }],
+  [{ isLast: false }],
+  [{ next: 'https://api/x?page=2' }],
+  [{ nextPageToken: 'abc' }],
+  [{ _links: { next: { href: '/x?page=2' } } }],
+  [{ paging: { next: { after: '7' } } }],
+  [{ '@odata.nextLink': '/x?skip=2' }],
+  [{ response_metadata: { next_cursor: 'abc' } }],
+  [{ offset: 'itr/rec2' }],
+  [{ total: 340 }],
+  [{ count: 340 }],
+  [{ meta: { pagination: { total_pages: 34 } } }],
+  [{}, { link: '</x?page=2>; rel="next"' }],
+  [{}, { 'x-total-count': '340' }],
+  [{}, { 'content-range': '0-1/340' }],
+])('with no paginator, a sign of more records stops the read: %j %j', async (rest, headers = {}) => {
+  const { list } = await connect((await startHttp(() => answer(200, { data: TWO, ...rest }, headers))).url);
+  await expect(list({ records: 'data' })).rejects.toThrow('the answer holds 2 records, and');
+  expect(await list({ records: 'data', paginator: { type: 'none' } })).toEqual(TWO);
 });
 
-test('an API that counts its pages from 0 is noticed by its total_pages', async () => {
-  const { url } = await startHttp(({ query }) => ({ data: slice(2 * query.page), pages: 3 }));
-  const { list, warnings } = await connect(url);
-  const from = (start) => list({ records: 'data', paginator: { ...PAGE, start, total_pages: 'pages' } });
-  expect([await from(0), warnings]).toEqual([items(0, 5), []]);
-  await from(1);
-  expect(warnings).toEqual([expect.stringContaining('set start: 0')]);
+test.each([
+  { has_more: false, next_cursor: 'abc' },
+  { next: null, total: 2, count: 2, total_pages: 1, offset: 0 },
+  { nextSyncToken: 'abc', next_update: '2024-06-01' },
+  { total: 99.5, customer: { total: 7, next: 'x' } },
+  { links: { next: { href: null } }, next_cursor: 0 },
+])('a whole answer is not taken for a part: %j', async (rest) => {
+  const { list } = await connect((await startHttp(() => ({ data: TWO, ...rest }))).url);
+  expect(await list({ records: 'data' })).toEqual(TWO);
+});
+
+test('a paginator that ends before the records do is an error', async () => {
+  const { url } = await startHttp(({ path, query }) =>
+    path === '/capped' ? { data: slice(+query.offset), total: 9 } : { data: TWO, next_page: 'x' },
+  );
+  const { list } = await connect(url);
+  await expect(list({ records: 'data', paginator: { ...CURSOR, path: 'nextpage' } })).rejects.toMatchObject({
+    hint: expect.stringContaining('mean "next_page"'),
+  });
+  const capped = (more = {}) => list({ path: 'capped', records: 'data', paginator: { ...OFFSET, ...more } });
+  await expect(capped()).rejects.toThrow('held 5 records, and "total" says 9');
+  expect(await capped({ total: false })).toEqual(items(0, 5));
+});
+
+test.each([
+  ['counts from 0', (page) => slice(2 * page)],
+  ['takes 0 for 1', (page) => slice(2 * Math.max(page - 1, 0))],
+  ['refuses 0', (page) => (page ? slice(2 * page - 2) : answer(400))],
+  ['breaks down over 0', (page) => (page ? slice(2 * page - 2) : answer(500))],
+  ['has nothing at 0', (page) => (page ? slice(2 * page - 2) : [])],
+  ['gives everything at 0', (page) => (page ? slice(2 * page - 2) : items(0, 5))],
+])('with no start, every page is read once from an API that %s', async (_, serve) => {
+  const { list } = await connect((await startHttp(({ query }) => serve(+query.page))).url);
+  expect(await list({ paginator: { type: 'page', param: 'page' } })).toEqual(items(0, 5));
+});
+
+test.each([
+  ['counts from 1', (offset) => slice(Math.max(offset - 1, 0))],
+  ['takes only whole pages', (offset) => (offset % 2 && offset < 5 ? answer(400) : slice(offset))],
+  ['signs each record anew', (offset) => slice(offset).map((item) => ({ ...item, url: crypto.randomUUID() }))],
+])('every record is read once by offset from an API that %s', async (_, serve) => {
+  const { list } = await connect((await startHttp(({ query }) => serve(+query.offset))).url);
+  expect(await list({ paginator: OFFSET })).toMatchObject(items(0, 5));
+});
+
+test('while records come, go and move, those that stay are read once, or the read stops', async () => {
+  let serve;
+  const { list } = await connect((await startHttp(({ query }) => serve(query))).url);
+  // Edits that cancel out between two neighbouring requests can't be seen, so they come further apart.
+  const edit = fc.record({
+    after: fc.nat(4).map((step) => 3 * step),
+    kind: fc.constantFrom('delete', 'insert', 'append'),
+    at: fc.nat(19),
+  });
+  const paginators = fc.constantFrom(OFFSET, { ...OFFSET, total: 'n' }, PAGE, { type: 'page', param: 'page' });
+  let finished = 0;
+  const holds = fc.asyncProperty(
+    paginators,
+    fc.integer({ min: 2, max: 6 }),
+    fc.array(edit, { maxLength: 3 }),
+    async (paginator, size, edits) => {
+      const all = items(0, 20);
+      let requests = 0;
+      serve = ({ offset, page }) => {
+        const from = offset ? +offset : (page - (paginator.start ?? 0)) * size;
+        const body = { data: all.slice(from, from + size), n: all.length };
+        for (const [index, { after, kind, at }] of edits.entries()) {
+          if (after === requests && kind === 'delete') all.splice(at, 1);
+          else if (after === requests) all.splice(kind === 'insert' ? at : all.length, 0, { id: 100 + index });
+        }
+        requests++;
+        return body;
+      };
+      const read = await list({ records: 'data', paginator: { ...paginator } }).catch((error) => {
+        expect(error.kind, error.stack).toBe('data');
+      });
+      if (read === undefined) return;
+      finished++;
+      expect(new Set(read.map(({ id }) => id)).size).toBe(read.length);
+      expect(read).toEqual(expect.arrayContaining(all.filter(({ id }) => id < 100)));
+    },
+  );
+  await fc.assert(holds, { seed: 15, numRuns: 200 });
+  expect(finished).toBeGreaterThan(140);
 });
 
 test('a 404 after the last page names the options that tell the end', async () => {

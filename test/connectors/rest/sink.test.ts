@@ -38,6 +38,16 @@ test("rows go alone or in batches, and a refused one is a dead letter with the s
   ]);
 });
 
+test("an error inside a 200 refuses the row, unless it only repeats the row's own values", async () => {
+  const server = await startHttp(
+    ({ text }) => [{ errcode: 40001 }, { ok: false }, JSON.parse(text), { errcode: 0 }][idOf({ text })],
+  );
+  const rows = items(0, 4).map(({ id }) => ({ id, status: 'failed' }));
+  const job = sending(server, [sink('out', {})], rows, { id: 'int', status: 'string' });
+  expect((await job.run()).stages.out).toMatchObject({ rowsOut: 2, rejected: 2 });
+  expect(job.deadLetters()[0].reason).toContain('200 OK: {"errcode":40001}');
+});
+
 test('concurrency is bounded, and one slow request holds up no other', async () => {
   let [open, most, release] = [0, 0, undefined];
   const othersDone = new Promise((resolve) => (release = resolve));

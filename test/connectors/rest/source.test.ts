@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { identifyRequest } from '../../../connectors/rest/identify.ts';
 import { apiJob, fromFile, jsonLines, toFile } from '../../support/api-job.ts';
 import { answer, startHttp } from '../../support/http-server.ts';
 import { api, items, source } from './support.ts';
@@ -38,8 +39,8 @@ test('a token that expires during a Retry-After is renewed, and every page is re
   };
   const job = apiJob(api(server.url, { auth }), [source('a', PAGED), toFile('a')]);
   expect(await job.run()).toMatchObject({ exitCode: 0, stages: { a: { retries: 1 } } });
-  expect([job.rows('a'), served.map(([offset]) => offset)]).toEqual([items(0, 5), ['0', '2', '4', '5']]);
-  expect(served[1][1]).not.toBe(served[0][1]);
+  expect([job.rows('a'), served.map(([offset]) => offset)]).toEqual([items(0, 5), ['0', '1', '2', '3', '4', '5']]);
+  expect(served[2][1]).not.toBe(served[0][1]);
   const [refused, retried] = server.requests.filter(({ query }) => query.offset === '2');
   expect(retried.at - refused.at).toBeGreaterThanOrEqual(1990);
 });
@@ -89,6 +90,99 @@ test('an incremental read asks from its watermark, and loads ties and late recor
   expect(await ids()).toEqual([4, 5, 1]);
   expect(server.requests.at(-1).query.q).toBe('at ge 2024-06-01T09:59:00.000000+02:00');
   expect(await ids()).toEqual([]);
+});
+
+const SINCE = { cursor: 'at', param: 'since' };
+
+test('a read that is known to be incomplete moves no watermark', async () => {
+  const all = items(0, 5).map(({ id }) => ({ id, at: 9 - id }));
+  const server = await startHttp(({ query: { offset = 0 } }) => ({ ...pageOf(all, { offset }), has_more: offset < 3 }));
+  const stage = source('a', { records: 'data', incremental: SINCE }, { schema: undefined });
+  const job = apiJob(api(server.url), [stage, toFile('a', { mode: 'append' })]);
+  expect(await job.run()).toMatchObject({ exitCode: 65, error: { message: expect.stringContaining('"has_more"') } });
+  stage.options.paginator = { type: 'offset' };
+  job.save();
+  expect([(await job.run()).exitCode, job.rows('a')]).toEqual([0, all]);
+});
+
+test('a record at the watermark, or with no cursor, is appended once, and upserted again when it changes', async () => {
+  const all = [
+    { id: 1, at: 5, views: 0 },
+    { id: 2, at: null, views: 0 },
+  ];
+  const server = await startHttp(() => all);
+  const read = (id) =>
+    source(id, { incremental: SINCE }, { schema: { columns: { id: 'int', at: 'int?', views: 'int' } } });
+  const upsert = {
+    id: 'keep',
+    type: 'sink',
+    connector: 'jdbc',
+    inputs: ['b'],
+    options: { table: 't', mode: 'upsert', primary_key: ['id'] },
+  };
+  const connections = { ...api(server.url), db: { connector: 'jdbc', url: 'sqlite:out.db' } };
+  const job = apiJob(connections, [read('a'), toFile('a', { mode: 'append' }), read('b'), upsert]);
+  const loaded = async () => {
+    const { stages, error } = await job.run();
+    return error ?? [stages.a.rowsOut, stages.b.rowsOut];
+  };
+  expect([await loaded(), await loaded()]).toEqual([
+    [2, 2],
+    [0, 0],
+  ]);
+  all[0].views++;
+  all.push({ id: 3, at: 5, views: 0 });
+  expect(await loaded()).toEqual([1, 2]);
+});
+
+test('a late record is found among very many ties', async () => {
+  const all = items(0, 60_000).map(({ id }) => ({ id, at: 5 }));
+  const server = await startHttp(({ query }) => pageOf(all, query, 10_000));
+  const stage = source('a', { ...PAGED, incremental: SINCE }, { schema: undefined });
+  const job = apiJob(api(server.url), [stage, toFile('a', { mode: 'append' })]);
+  expect((await job.run()).stages.a.rowsOut).toBe(60_000);
+  all.splice(7, 0, { id: -1, at: 5 });
+  expect([(await job.run()).exitCode, job.rows('a')]).toEqual([0, [{ id: -1, at: 5 }]]);
+});
+
+test('a field that first shows on a later page stops a stage with no contract, whose hint loads it', async () => {
+  const all = [...items(0, 4), { id: 4, note: 'new' }];
+  const server = await startHttp(({ query }) => pageOf(all, query));
+  const stage = source('a', PAGED, { schema: undefined });
+  const job = apiJob(api(server.url), [stage, toFile('a')]);
+  const { exitCode, error } = await job.run();
+  expect([exitCode, error.message]).toEqual([65, expect.stringContaining('the field "note"')]);
+  stage.schema = { columns: JSON.parse(/columns: (\{.*?\})/.exec(error.hint)[1]) };
+  job.save();
+  expect([(await job.run()).exitCode, job.rows('a').at(-1)]).toEqual([0, all[4]]);
+});
+
+test('a request is told from another by what it selects, and not by its credentials, times or page size', () => {
+  const of = (options) => identifyRequest(new URL('https://api/v1'), {}, { path: '/orders', ...options });
+  const query = {
+    region: 'eu',
+    api_key: 'a',
+    from: '2024-06-01',
+    q: 'created>2024-06-01T10:00:00Z',
+    until: 1717236000,
+  };
+  const same = { limit: 5, until: 1717322400, q: 'created>2024-06-02T11:00:00Z', api_key: 'b', region: 'eu' };
+  expect(of({ query: same })).toEqual(of({ query }));
+  for (const other of [
+    { query: { ...query, region: 'us' } },
+    { query, body: { shop: 2 } },
+    { query, headers: { 'X-Tenant': 'b' } },
+  ])
+    expect(of(other)).not.toEqual(of({ query }));
+});
+
+test('a silent server ends the run with exit 75', async () => {
+  const server = await startHttp(() => undefined);
+  const job = apiJob(api(server.url, { timeout: '50ms' }), [source('a', {}), toFile('a')]);
+  expect(await job.run()).toMatchObject({
+    exitCode: 75,
+    error: { message: expect.stringContaining('no whole answer') },
+  });
 });
 
 test("child requests keep their parents' order, encode values, and survive a failure midway", async () => {

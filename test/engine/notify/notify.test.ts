@@ -3,6 +3,8 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { runJob } from '../../../dist/index.js';
+import { post } from '../../../engine/notify/notify.ts';
+import { startHttp } from '../../support/http-server.ts';
 import { check, createShop, read, toFile } from '../dlq/shop.js';
 import { source, streamProject } from '../stream/topics.js';
 
@@ -19,6 +21,12 @@ async function startWebhook(answer = () => 200) {
   onTestFinished(() => server.close().closeAllConnections());
   return { got, url: (path) => `http://127.0.0.1:${server.address().port}/${path}` };
 }
+
+test('a webhook that answers 200 with an error has not taken the message', async () => {
+  const { url } = await startHttp(({ path }) => ({ errcode: path === '/good' ? 0 : 40001 }));
+  const send = (path) => post(url + path, { text: 'hello' }, AbortSignal.timeout(60_000));
+  expect([await send('/good'), await send('/bad')]).toEqual([undefined, 'it answered 200 with an error in the body']);
+});
 
 test('a failure reaches each form as plain text, and a secret reaches nothing', async () => {
   const SECRET = 'planted-s3cret-value';

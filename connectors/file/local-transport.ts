@@ -1,9 +1,11 @@
-import { chmod, mkdir, open, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { chmod, mkdir, open, readdir, realpath, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { glob } from 'tinyglobby';
 import { JdfError } from '../../sdk/index.js';
 import { digest, folderOf, inFolder } from '../files/paths.js';
-import type { FileEntry, Transport } from '../files/transport.js';
+import type { FileEntry, ListOptions, Transport } from '../files/transport.js';
+import { kindOf, walkGlob } from '../files/walk.js';
+import type { FolderItem, Folders } from '../files/walk.js';
+import { openForWriting } from './open-files.js';
 
 const READ_SIZE = 256 * 1024;
 
@@ -19,6 +21,9 @@ function explained(error: unknown, action: string, path: string): unknown {
   return new JdfError(`can't ${action} ${path}: ${reason}`, { hint: HINTS[code ?? ''], cause: error });
 }
 
+const isMissing = (error: unknown): boolean =>
+  ['ENOENT', 'ENOTDIR'].includes((error as NodeJS.ErrnoException).code ?? '');
+
 async function syncFolder(folder: string): Promise<void> {
   if (process.platform === 'win32') return;
   const handle = await open(folder, 'r');
@@ -26,21 +31,48 @@ async function syncFolder(folder: string): Promise<void> {
 }
 
 /** This machine's files. Relative paths resolve against `root`. */
-export class LocalTransport implements Transport {
+export class LocalTransport implements Transport, Folders {
   readonly #root: string;
+  readonly #umask: number;
 
-  constructor(root: string) {
+  constructor(root: string, { ownerOnly = false } = {}) {
     this.#root = root;
+    this.#umask = ownerOnly ? 0o077 : 0;
   }
 
   localPath(path: string): string {
     return resolve(this.#root, path);
   }
 
-  async list(folder: string, pattern: string): Promise<FileEntry[]> {
-    const paths = await glob(pattern, { cwd: this.localPath(folder), expandDirectories: false });
-    const entries = await Promise.all(paths.map((path) => this.stat(inFolder(folder, path))));
-    return entries.filter((entry) => entry !== undefined);
+  list(folder: string, glob: string, options?: ListOptions): Promise<FileEntry[]> {
+    return walkGlob(this, folder, glob, options);
+  }
+
+  async itemsOf(folder: string): Promise<FolderItem[]> {
+    try {
+      return (await readdir(this.localPath(folder), { withFileTypes: true })).map((item) => ({
+        name: item.name,
+        kind: kindOf(item),
+      }));
+    } catch (error) {
+      if (isMissing(error)) return [];
+      throw explained(error, 'list', folder || '.');
+    }
+  }
+
+  async resolve(path: string): ReturnType<Folders['resolve']> {
+    try {
+      const real = await realpath(this.localPath(path));
+      return { path: real, isFolder: (await stat(real)).isDirectory() };
+    } catch (error) {
+      if (isMissing(error) || (error as NodeJS.ErrnoException).code === 'ELOOP') return undefined;
+      throw explained(error, 'look at', path);
+    }
+  }
+
+  beingWritten(paths: readonly string[]): string[] {
+    const isOpen = openForWriting();
+    return paths.filter((path) => isOpen(this.localPath(path)));
   }
 
   async stat(path: string): Promise<FileEntry | undefined> {
@@ -50,7 +82,7 @@ export class LocalTransport implements Transport {
       const version = `${found.size}-${found.mtimeNs}`;
       return { path, size: Number(found.size), version, modified: Number(found.mtimeMs) };
     } catch (error) {
-      if (['ENOENT', 'ENOTDIR'].includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
+      if (isMissing(error)) return undefined;
       throw explained(error, 'look at', path);
     }
   }
@@ -67,8 +99,8 @@ export class LocalTransport implements Transport {
   async write(path: string, content: AsyncIterable<Uint8Array>): Promise<void> {
     const file = this.localPath(path);
     try {
-      await mkdir(dirname(file), { recursive: true });
-      const handle = await open(file, 'w');
+      await mkdir(dirname(file), { recursive: true, mode: 0o777 & ~this.#umask });
+      const handle = await open(file, 'w', 0o666 & ~this.#umask);
       try {
         for await (const bytes of content) await handle.writeFile(bytes);
         await handle.sync();

@@ -1,9 +1,11 @@
 import { defineSource, JdfError } from '../../sdk/index.js';
-import { openFile } from '../files/read.js';
+import { leaveOutEmpty } from '../files/empty.js';
+import { openFile } from '../files/open.js';
+import type { FilesContext } from '../files/open.js';
 import { deliveries, picked } from '../files/ready.js';
 import { filesSource } from '../files/source.js';
 import type { SourceResources } from '../files/source.js';
-import { fileFields, filesSchema, readFile } from '../formats/index.js';
+import { filesSchema, readFile, surveyFile } from '../formats/index.js';
 import { LocalTransport } from './local-transport.js';
 import { StandardInput } from './standard-input.js';
 import { localStorage } from './storage.js';
@@ -12,6 +14,12 @@ const files = filesSource(localStorage, 'Reads local files, or standard input wh
 
 const stdinOf = ({ resources }: { resources: SourceResources }): StandardInput | undefined =>
   (resources as { stdin?: StandardInput }).stdin;
+
+async function fieldsOfStdin(stdin: StandardInput, context: FilesContext): Promise<string[] | undefined> {
+  const { fields, hasContent } = await surveyFile(stdin, context);
+  if (!hasContent) leaveOutEmpty('standard input', context);
+  return fields;
+}
 
 const spec: typeof files = {
   ...files,
@@ -28,11 +36,12 @@ const spec: typeof files = {
   async schema({ options, root }) {
     if (options.path === '-') return undefined;
     const transport = new LocalTransport(root);
-    const context = { options, contract: undefined, resources: { transport, archive: undefined, landing: undefined } };
+    const context = { options, contract: undefined, resources: { transport } };
     try {
       const ready = (await deliveries(transport, options)).filter(({ waiting }) => !waiting);
       const inputs = picked(ready, options).map((file) => openFile(file, context));
-      return inputs.length === 0 ? undefined : await filesSchema(inputs, context);
+      const schema = await filesSchema(inputs, context);
+      return schema.columns.length > 0 ? schema : undefined;
     } catch (error) {
       // A bad file is no mistake in the job: the run reports it, from `discover`.
       if (error instanceof JdfError) return undefined;
@@ -46,14 +55,16 @@ const spec: typeof files = {
     return { ...(await files.setup!(context)), stdin } as SourceResources;
   },
 
-  discover(context) {
+  async discover(context) {
     const stdin = stdinOf(context);
-    return stdin ? filesSchema([stdin], context) : files.discover!(context);
+    if (!stdin) return files.discover!(context);
+    await fieldsOfStdin(stdin, context);
+    return filesSchema([stdin], context);
   },
 
   async splits(context) {
     const stdin = stdinOf(context);
-    return stdin ? [{ name: 'stdin', fields: await fileFields(stdin, context) }] : files.splits!(context);
+    return stdin ? [{ name: 'stdin', fields: await fieldsOfStdin(stdin, context) }] : files.splits!(context);
   },
 
   async *read(context) {

@@ -1,5 +1,6 @@
 // Paths of any transport. They are never normalised, since `s3://bucket` must keep both slashes.
 import { createHash } from 'node:crypto';
+import picomatch from 'picomatch';
 
 export const inFolder = (folder: string, name: string): string =>
   folder === '' || folder.endsWith('/') ? folder + name : `${folder}/${name}`;
@@ -25,6 +26,13 @@ export function splitGlob(pattern: string): { readonly folder: string; readonly 
   const folder = folderOf(wildcard === -1 ? pattern : pattern.slice(0, wildcard));
   const glob = pattern.slice(inFolder(folder, '').length);
   return { folder, glob: /[!@+]\(|\\/.test(glob) ? glob : glob.replace(/[()]/g, '\\$&') };
+}
+
+/** Tells the paths that a source's `path` names. */
+export function pathMatcher(pattern: string): (path: string) => boolean {
+  const { folder, glob } = splitGlob(pattern);
+  const [prefix, matches] = [inFolder(folder, ''), picomatch(glob || '.')];
+  return (path) => path === pattern || (path.startsWith(prefix) && matches(path.slice(prefix.length)));
 }
 
 export const literalGlob = (text: string): string => text.replace(/[\\*?[\]{}()!@+|]/g, '\\$&');

@@ -1,38 +1,35 @@
 import { JdfError, Schema } from '../../sdk/index.js';
 import type { Chunk, Split, Watermark } from '../../sdk/index.js';
-import { fileFields, isPlainText, filesSchema, readFile } from '../formats/index.js';
-import type { FilePosition, InputFile } from '../formats/index.js';
-import { declaredConstants } from './constants.js';
-import { partitionValues } from './partitions.js';
+import { filesSchema, isPlainText, readFile, surveyFile } from '../formats/index.js';
+import type { FilePosition } from '../formats/index.js';
+import { leaveOutEmpty } from './empty.js';
+import { marksByPath, NO_CONTENT } from './marks.js';
+import type { Content } from './marks.js';
+import type { Novelty } from './novelty.js';
+import { holderOf, openFile } from './open.js';
+import type { Candidate, Copy, FilesContext, Places } from './open.js';
 import { deliveries } from './ready.js';
-import { markOf, selectFiles } from './select.js';
-import type { Copy, FilesContext, Places, Selected } from './select.js';
+import { findFiles, listFiles, selectFiles } from './select.js';
 import { stampOf } from './shelf.js';
-import { isIncremental } from './source-options.js';
-import { inputFile } from './transport.js';
-import type { Transport } from './transport.js';
+import { isIncremental, removesFiles } from './source-options.js';
 
-/** `stamp` is when the run listed its files: it names the run's folder in the archive and the landing zone. */
-export type FileSplit = Split<{ readonly version: 1; readonly stamp: string; readonly copy?: Copy }>;
+export type FileData = Novelty & {
+  readonly version: 1;
+  /** When the run listed its files. It names the run's folder in the archive and the landing zone. */
+  readonly stamp: string;
+  readonly copy?: Copy;
+  /** Where the file was delivered, if that is not the split's name. */
+  readonly path?: string;
+};
 
-type OpenContext = Pick<FilesContext, 'options' | 'contract' | 'resources'>;
+export type FileSplit = Split<FileData>;
 
-const holderOf = (resources: Places, copy: Copy | undefined): Transport =>
-  copy ? resources[copy.shelf]!.transport : resources.transport;
+/** The last position of a file that is to be remembered holds its `content`. */
+export type ReadPosition = FilePosition & { readonly content?: Content };
 
-/** A copy has the name and the partition values of its original. */
-export function openFile(
-  file: Pick<Selected, 'path' | 'version' | 'copy'>,
-  { options, contract, resources }: OpenContext,
-): InputFile {
-  const values = options.partition_columns === false ? {} : partitionValues(file.path);
-  return {
-    ...inputFile(holderOf(resources, file.copy), file.copy?.path ?? file.path),
-    name: file.path,
-    id: markOf(file),
-    constants: declaredConstants(values, contract),
-  };
-}
+const splitNameOf = ({ path, copy, isOlder }: Candidate): string => (isOlder ? copy!.path : path);
+
+export const pathOfSplit = ({ name, data }: FileSplit): string => data!.path ?? name;
 
 /** A source with no contract keeps its columns with its watermark, for the runs that find nothing new. */
 export function rememberedSchema(watermark: Watermark | undefined): Schema | undefined {
@@ -46,31 +43,47 @@ export const watermarkOf = (value: string, schema: Schema | undefined): Watermar
 });
 
 export async function discoverSchema(context: FilesContext): Promise<Schema> {
-  const files = (await selectFiles(context)).map((file) => openFile(file, context));
-  const schema = await filesSchema(files, context);
+  const schemaOf = (files: readonly Candidate[]): Promise<Schema> =>
+    filesSchema(
+      files.filter(({ size }) => size > 0).map((file) => openFile(file, context)),
+      context,
+    );
+  const { files } = await findFiles(context);
+  const schema = await schemaOf(files);
   if (schema.columns.length > 0) return schema;
+  for (const file of files) await surveyOf(file, context);
   const remembered = rememberedSchema(context.watermark);
   if (remembered) return remembered;
-  const older = (await deliveries(context.resources.transport, context.options)).filter(({ waiting }) => !waiting);
-  return filesSchema(
-    older.map((file) => openFile(file, context)),
-    context,
-  );
+  return schemaOf((await deliveries(context.resources.transport, context.options)).filter(({ waiting }) => !waiting));
+}
+
+/** Undefined for an empty file. */
+async function surveyOf(file: Candidate, context: FilesContext): Promise<Pick<FileSplit, 'fields'> | undefined> {
+  const survey = file.size > 0 ? await surveyFile(openFile(file, context), context) : undefined;
+  for (const name of survey?.empty ?? [file.path]) leaveOutEmpty(name, context);
+  return survey?.hasContent ? { fields: survey.fields } : undefined;
 }
 
 export async function listSplits(context: FilesContext): Promise<FileSplit[]> {
+  const { options } = context;
   const stamp = stampOf(Date.now());
+  // An empty file may be one that its sender has only just created, so it stays unless the job says that it is complete.
+  const takesEmpty = options.allow_empty && (options.signal_file ?? options.min_age) !== undefined;
   const splits: FileSplit[] = [];
   for (const file of await selectFiles(context)) {
     context.signal.throwIfAborted();
-    const fields = await fileFields(openFile(file, context), context);
-    const bytes = isPlainText(file.path, context.options) ? file.size : undefined;
+    const { path, version, copy, isOlder, from, formerPath } = file;
+    const survey = file.isLoaded ? {} : await surveyOf(file, context);
+    if (!survey && !takesEmpty) continue;
+    const isLoaded = file.isLoaded || !survey || undefined;
+    const content = survey ? file.content : NO_CONTENT;
+    const size = isPlainText(path, options) ? file.size - (from?.offset ?? 0) : undefined;
     splits.push({
-      name: file.path,
-      version: file.version,
-      fields,
-      bytes,
-      data: { version: 1, stamp, copy: file.copy },
+      name: splitNameOf(file),
+      version,
+      fields: survey?.fields,
+      bytes: isLoaded ? 0 : size,
+      data: { version: 1, stamp, copy, path: isOlder ? path : undefined, isLoaded, content, from, formerPath },
     });
   }
   return splits;
@@ -86,22 +99,23 @@ async function ownCopy({ name, data }: FileSplit, { resources, purpose }: FilesC
 }
 
 export async function findChange(splits: readonly FileSplit[], context: FilesContext): Promise<string | undefined> {
-  const { purpose, options } = context;
+  const { purpose, options, sinks } = context;
+  const marks = marksByPath(context.seen);
+  const read = splits.filter(({ data }) => !data!.isLoaded);
   // A resume is not told of --fresh, but its splits show it.
-  const fresh = splits.some(
-    ({ name, version, data }) => data?.copy || context.seen.has(markOf({ path: name, version: version! })),
-  );
-  const files = await selectFiles({ ...context, fresh: context.fresh || fresh }, { required: false });
-  const current = new Map(files.map(({ path, version }) => [path, version]));
-  for (const split of splits) {
+  const fresh = read.some(({ name, version, data }) => data!.copy || marks.get(name)?.version === version);
+  const { files, waiting } = await listFiles({ ...context, fresh: context.fresh || fresh }, { settles: false });
+  const current = new Map(files.map((file) => [splitNameOf(file), file.version]));
+  for (const split of read) {
     const { name, version } = split;
     if (current.get(name) !== version && !(purpose === 'replay' && (await ownCopy(split, context))))
       return current.has(name) ? `${name} has changed` : `${name} was removed`;
-    current.delete(name);
   }
-  const [added] = current.keys();
+  for (const { name } of splits) current.delete(name);
+  const awaited = sinks.replace && options.pick !== 'latest' ? waiting : [];
+  const [added = awaited[0]?.path] = current.keys();
   // A new file can wait for the next run, which will read it.
-  const canWait = isIncremental(options) && splits.length > 0;
+  const canWait = isIncremental(options) && read.length > 0;
   return added === undefined || canWait || purpose === 'replay' ? undefined : `${added} was added`;
 }
 
@@ -114,7 +128,7 @@ async function assertUnchanged({ name, version, data }: FileSplit, resources: Pl
 
 /** Copies the file to the landing zone, unless it is there already. */
 async function land(split: FileSplit, context: FilesContext): Promise<Copy | undefined> {
-  const { resources, purpose } = context;
+  const { resources, purpose, options } = context;
   const { landing, transport } = resources;
   const landed = await ownCopy(split, context);
   if (landed || !landing || purpose !== 'run') return landed;
@@ -122,18 +136,25 @@ async function land(split: FileSplit, context: FilesContext): Promise<Copy | und
     yield* transport.read(split.name, 0);
     await assertUnchanged(split, resources);
   }
-  const path = landing.pathOf(split.data!.stamp, split.name);
+  const { stamp } = split.data!;
+  if (removesFiles(options)) await landing.markUnpublished(stamp);
+  const path = landing.pathOf(stamp, split.name);
   await landing.put(path, wholeFile());
   return { shelf: 'landing', path };
 }
 
 /** With a landing zone the rows come from the copy, so that it holds exactly what was loaded. */
 export async function* readSplit(
-  context: FilesContext & { readonly split: FileSplit; readonly position: FilePosition | undefined },
-): AsyncGenerator<Chunk<FilePosition>> {
-  const { split } = context;
-  const landed = split.data!.copy ? undefined : await land(split, context);
-  const file = openFile({ path: split.name, version: split.version!, copy: split.data!.copy ?? landed }, context);
-  yield* readFile(file, context, context.position);
-  if (!landed) await assertUnchanged(split, context.resources);
+  context: FilesContext & { readonly split: FileSplit; readonly position: ReadPosition | undefined },
+): AsyncGenerator<Chunk<ReadPosition>> {
+  const { split, position, options, resources, purpose } = context;
+  const { copy, isLoaded, from, content: known } = split.data!;
+  if (isLoaded || position?.content) return;
+  const landed = copy ? undefined : await land(split, context);
+  const file = openFile({ path: pathOfSplit(split), version: split.version!, copy: copy ?? landed }, context);
+  const needsDigest = !known && purpose === 'run' && (isIncremental(options) || removesFiles(options));
+  yield* readFile(needsDigest ? resources.contents.watching(file) : file, context, position ?? from);
+  const content = needsDigest ? await resources.contents.of(file) : undefined;
+  if (!landed) await assertUnchanged(split, resources);
+  if (content) yield { rows: [], position: { offset: content.size, line: 0, content } };
 }

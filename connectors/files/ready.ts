@@ -19,13 +19,17 @@ export const byPath = (a: { path: string }, b: { path: string }): number => (a.p
 /** Excel keeps one beside each workbook that is open. */
 const isOfficeLock = (path: string): boolean => nameOf(path).startsWith('~$');
 
+/** Spark and Hadoop leave the output of failed tasks there. */
+const isUncommitted = (path: string): boolean => /(?:^|\/)_temporary\//.test(path);
+
 /** Sorted by path. A file's own name wins over its meaning as a glob, as for `report [1].csv`. */
 async function matchingFiles(transport: Transport, pattern: string): Promise<FileEntry[]> {
   const named = await transport.stat(pattern);
   if (named) return [named];
   const { folder, glob } = splitGlob(pattern);
-  const found = await transport.list(folder, glob);
-  return found.filter(({ path }) => !isShelved(path.slice(folder.length)) && !isOfficeLock(path)).toSorted(byPath);
+  const found = await transport.list(folder, glob, { strict: true });
+  const isHidden = (below: string): boolean => isShelved(below) || isOfficeLock(below) || isUncommitted(below);
+  return found.filter(({ path }) => !isHidden(path.slice(folder.length))).toSorted(byPath);
 }
 
 export function markerPath(path: string, signal: string): string {

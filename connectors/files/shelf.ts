@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { parseDuration } from '../../sdk/index.js';
 import type { RunContext } from '../../sdk/index.js';
 import { escapeName, folderOf, inFolder, literalGlob, splitGlob } from './paths.js';
@@ -8,6 +9,9 @@ import type { FileEntry, Transport } from './transport.js';
 export const stampOf = (milliseconds: number): string => new Date(milliseconds).toISOString().replaceAll(':', '');
 
 const STAMP_GLOB = '????-??-??T??????.???Z';
+
+/** Lies in the folder of a run that has yet to publish, or never did. */
+const UNPUBLISHED = '.jdf-unpublished';
 
 /** A copy on a shelf. */
 export interface KeptFile extends FileEntry {
@@ -58,9 +62,28 @@ export class Shelf {
     await this.transport.move(temporary, path);
   }
 
+  #unpublishedPath(stamp: string): string {
+    return inFolder(this.folder, `${stamp}${this.#owner}/${UNPUBLISHED}`);
+  }
+
+  async markUnpublished(stamp: string): Promise<void> {
+    const path = this.#unpublishedPath(stamp);
+    if (!(await this.transport.stat(path))) await this.transport.write(path, Readable.from([]));
+  }
+
+  markPublished(stamp: string): Promise<void> {
+    return this.transport.remove(this.#unpublishedPath(stamp));
+  }
+
+  async unpublishedStamps(): Promise<Set<string>> {
+    return new Set((await this.#list(UNPUBLISHED)).map(({ stamp }) => stamp));
+  }
+
   async #list(glob: string): Promise<(FileEntry & { stamp: string; rest: string })[]> {
     const start = inFolder(this.folder, '').length;
-    const found = await this.transport.list(this.folder, `${STAMP_GLOB}${literalGlob(this.#owner)}/${glob}`);
+    const found = await this.transport.list(this.folder, `${STAMP_GLOB}${literalGlob(this.#owner)}/${glob}`, {
+      strict: true,
+    });
     return found.map((entry) => ({
       ...entry,
       stamp: entry.path.slice(start, start + STAMP_GLOB.length),
@@ -84,7 +107,7 @@ export class Shelf {
   async expire(): Promise<void> {
     if (this.#retention === undefined) return;
     const oldest = stampOf(Date.now() - parseDuration(this.#retention));
-    const kept = [...(await this.#list('**')), ...(await this.#list('**/.jdf-landing'))];
+    const kept = [...(await this.#list('**')), ...(await this.#list('**/.jdf-*'))];
     const expired = kept.filter(({ stamp }) => stamp < oldest).map(({ path }) => path);
     await removeBelow(this.transport, this.folder, expired);
   }

@@ -1,32 +1,26 @@
 import type { Schema, SourceSpec } from '../../sdk/index.js';
 import { fileDecoder, planRead } from '../formats/index.js';
-import type { FilePosition } from '../formats/index.js';
 import type { S3Connection } from '../s3/connection.js';
 import { cleanUpFiles, concludeFiles } from './clean-up.js';
 import type { CleanUp } from './clean-up.js';
 import { openLanding } from './landing.js';
+import { Contents } from './marks.js';
+import type { FilesResources } from './open.js';
 import { inFolder, splitGlob } from './paths.js';
 import { discoverSchema, findChange, listSplits, readSplit, rememberedSchema } from './read.js';
-import type { FileSplit } from './read.js';
-import type { Places } from './select.js';
+import type { FileData, ReadPosition } from './read.js';
 import { Shelf } from './shelf.js';
 import { isIncremental, mayBeLost, planLifeCycle, removesFiles, sourceOptions } from './source-options.js';
 import { filesDataset } from './table-paths.js';
 import type { Storage } from './transport.js';
 import { watchFiles } from './watch.js';
 
-export interface SourceResources extends Places {
+export interface SourceResources extends FilesResources {
   /** What the files were read as, where the stage has no contract. */
   schema?: Schema;
 }
 
-type Spec<ConnectionSpec> = SourceSpec<
-  typeof sourceOptions,
-  ConnectionSpec,
-  SourceResources,
-  NonNullable<FileSplit['data']>,
-  FilePosition
->;
+type Spec<ConnectionSpec> = SourceSpec<typeof sourceOptions, ConnectionSpec, SourceResources, FileData, ReadPosition>;
 
 /** The source that reads files of every format from a storage. */
 export function filesSource<ConnectionSpec>(storage: Storage<ConnectionSpec>, summary: string): Spec<ConnectionSpec> {
@@ -53,6 +47,8 @@ export function filesSource<ConnectionSpec>(storage: Storage<ConnectionSpec>, su
       const archive = { path: inFolder(splitGlob(options.path).folder, 'archive'), ...options.archive };
       return {
         transport,
+        contents: new Contents(),
+        firstListed: new Map(),
         archive: options.after === 'archive' ? new Shelf(transport, archive, context) : undefined,
         landing: openLanding(context, storage.name === 's3' ? (context.connection as S3Connection) : undefined),
       };
@@ -71,11 +67,7 @@ export function filesSource<ConnectionSpec>(storage: Storage<ConnectionSpec>, su
 
     conclude(read, context) {
       const schema = context.resources.schema ?? rememberedSchema(context.watermark);
-      return concludeFiles(
-        read.map(({ split }) => split),
-        schema,
-        context,
-      );
+      return concludeFiles(read, schema, context);
     },
 
     acknowledge: (cleanUp, context) => cleanUpFiles(cleanUp as CleanUp, context),

@@ -11,6 +11,11 @@ export interface FileEntry {
   readonly modified: number;
 }
 
+export interface ListOptions {
+  /** Fails at a folder that can't be read, and at a link to nothing, where they might hold a match. */
+  readonly strict?: boolean;
+}
+
 /** Moves bytes to and from one kind of storage. Faults are thrown as `JdfError`s that name the path. */
 export interface Transport {
   /** `write` shows all of a file or nothing, and `move` is a copy followed by a removal. */
@@ -19,7 +24,7 @@ export interface Transport {
    * The files whose path below `folder` matches a glob, in any order; none where the folder is missing. A name that
    * starts with a dot matches only a pattern that does.
    */
-  list(folder: string, glob: string): Promise<FileEntry[]>;
+  list(folder: string, glob: string, options?: ListOptions): Promise<FileEntry[]>;
   /** Undefined where no file is. */
   stat(path: string): Promise<FileEntry | undefined>;
   /** May be abandoned early. */
@@ -34,6 +39,8 @@ export interface Transport {
   removeFolder?(path: string): Promise<boolean>;
   /** Where the file lies on this machine, if it does. */
   localPath?(path: string): string;
+  /** Those of the files that are known to be open for writing. */
+  beingWritten?(paths: readonly string[]): string[];
   close?(): Promise<void>;
 }
 

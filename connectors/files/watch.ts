@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Arrival, WatchContext } from '../../sdk/index.js';
+import { idOf } from './marks.js';
 import { nameOf } from './paths.js';
 import { deliveries } from './ready.js';
 import type { Delivery } from './ready.js';
-import { markOf } from './select.js';
 import type { SourceOptions } from './source-options.js';
 import type { Transport } from './transport.js';
 
 /** The time is part of the id: on S3, an empty marker that is written again has the version of the last one. */
 const arrivalOf = (file: Delivery): Arrival => ({
-  id: `${markOf(file)}\t${file.modified}`,
+  id: `${idOf(file)}\t${file.modified}`,
   name: nameOf(file.path),
   time: Math.max(file.modified, file.marker?.modified ?? 0),
   fields: { path: file.path },

@@ -71,6 +71,8 @@ export type ShapeDecoder = (bytes: Buffer, line: number, constants: Constants, o
 export interface FormatReader<Shape = Json> {
   /** The file's column names, where it states them before its rows. */
   fields(file: InputFile, context: FileReadContext): Promise<readonly string[] | undefined>;
+  /** Where `fields` gives none: whether the file has nothing in it. The default is true. */
+  isEmpty?(file: InputFile, context: FileReadContext): Promise<boolean>;
   /** The schema that holds the file without a contract. Undefined for a file with nothing in it. */
   schema(file: InputFile, context: FileReadContext): Promise<Schema | undefined>;
   cut(file: InputFile, context: FileReadContext, position: FilePosition | undefined): AsyncIterable<Cut<Shape>>;

@@ -3,6 +3,7 @@ export type { Constants, FileEncoder, FilePosition, FileReadContext, InputFile }
 export { readOptions, writeOptions } from './options.js';
 export type { ReadOptions, WriteOptions } from './options.js';
 export { planRead, planWrite } from './plan.js';
-export { fileDecoder, fileFields, filesSchema, readFile } from './read.js';
-export { isPlainText, isReadable } from './registry.js';
+export { positionAfter } from './growth.js';
+export { fileDecoder, fileFields, filesSchema, readFile, surveyFile } from './read.js';
+export { holdsLines, isPlainText, isReadable } from './registry.js';
 export { assembleFile, checkAppend, fileEncoder, writesLines } from './write.js';

@@ -147,7 +147,8 @@ export const writeOptions = Type.Object({
   line_ending: Type.Optional(Type.Enum(['lf', 'crlf'], { description: 'CSV: what ends a row. The default is lf.' })),
   escape_formulas: Type.Optional(
     Type.Boolean({
-      description: "CSV: puts ' before a string that a spreadsheet would run as a formula. It changes those values.",
+      description:
+        "CSV: puts ' before a string that a spreadsheet would run as a formula. It changes those values. The default is true with bom.",
     }),
   ),
   sheet: Type.Optional(

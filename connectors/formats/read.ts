@@ -1,4 +1,4 @@
-import { ConfigError, DataError, JdfError, Schema } from '../../sdk/index.js';
+import { ConfigError, DataError, JdfError, matchFields, Schema } from '../../sdk/index.js';
 import type { Decoder, DecoderContext } from '../../sdk/index.js';
 import { asBuffer } from '../as-buffer.js';
 import type { FileChunk, FilePosition, FileReadContext, InputFile, Layout, ShapeDecoder } from './format.js';
@@ -7,26 +7,54 @@ import type { ReadOptions } from './options.js';
 import { pluginChunks, pluginSchema } from './plugin-format.js';
 import { loadReader } from './registry.js';
 
-/** For `Split.fields`: the file's own columns and its constants. For a zip, those of all its files. */
-export async function fileFields(file: InputFile, context: FileReadContext): Promise<string[] | undefined> {
+export interface Survey {
+  /** For `Split.fields`: the file's own columns and its constants, where its format states them. */
+  readonly fields: string[] | undefined;
+  /** The file, or those in a zip, that hold neither a header nor a record. */
+  readonly empty: string[];
+  readonly hasContent: boolean;
+}
+
+const fold = (name: string): string => name.trim().toLowerCase();
+
+/** All that any of a zip's files has, but for the contract's columns that one of them lacks. */
+function sharedFields(lists: readonly string[][], contract: Schema | undefined): string[] | undefined {
+  if (lists.length <= 1) return lists[0];
+  const all = [...new Map(lists.flat().map((name) => [fold(name), name])).values()];
+  if (!contract) return all;
+  const found = lists.map((fields) => matchFields(contract, fields).indexes);
+  const lacking = matchFields(contract, all).indexes.filter((_, column) => found.some((each) => each[column] === -1));
+  return all.filter((_, index) => !lacking.includes(index));
+}
+
+/** Looks at the top of a file, or of each file in a zip. */
+export async function surveyFile(file: InputFile, context: FileReadContext): Promise<Survey> {
   const column = context.options.file_name_column;
-  const fold = (name: string): string => name.trim().toLowerCase();
-  let fields: string[] | undefined;
+  const [lists, empty]: [string[][], string[]] = [[], []];
+  let [members, isStated] = [0, true];
   for await (const member of membersOf(file, context)) {
-    if (typeof member.format !== 'string') return undefined;
-    const own = await (await loadReader(member.format)).fields(member, context);
+    members++;
+    const reader = typeof member.format === 'string' ? await loadReader(member.format) : undefined;
+    const own = await reader?.fields(member, context);
+    if (!reader) isStated = false;
+    else if (!own && ((await reader.isEmpty?.(member, context)) ?? true)) empty.push(member.name);
     if (!own) continue;
     if (column !== undefined && own.includes(column)) {
       throw new ConfigError(`${member.name} already has a column "${column}"`, {
         hint: 'choose another file_name_column',
       });
     }
-    const known = new Set(fields?.map(fold));
-    const found = [...own, ...Object.keys(member.constants).filter((name) => !own.includes(name))];
-    fields = [...(fields ?? []), ...found.filter((name) => !known.has(fold(name)))];
+    lists.push([...own, ...Object.keys(member.constants).filter((name) => !own.includes(name))]);
   }
-  return fields;
+  return {
+    fields: isStated ? sharedFields(lists, context.contract) : undefined,
+    empty,
+    hasContent: members > empty.length,
+  };
 }
+
+export const fileFields = async (file: InputFile, context: FileReadContext): Promise<string[] | undefined> =>
+  (await surveyFile(file, context)).fields;
 
 /**
  * The schema of a stage with no contract: that of the first file with anything in it. A file or record with another

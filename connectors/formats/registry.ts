@@ -85,6 +85,10 @@ export function isPlainText(name: string, options: FormatOptions & { readonly co
   return compressionOf(name, options) === 'none' && ['csv', 'tsv', 'json', 'jsonl'].some((text) => text === format);
 }
 
+/** Whether the file is unpacked text with a record on each line. */
+export const holdsLines: typeof isPlainText = (name, options) =>
+  isPlainText(name, options) && findFormat(name, options) !== 'json';
+
 export function formatOf(name: string, options: FormatOptions): FormatName | Format {
   const format = findFormat(name, options);
   if (format) return format;

@@ -31,12 +31,16 @@ export function markOf(text: string): '.' | ',' | undefined {
   return point === comma ? undefined : point ? '.' : ',';
 }
 
+/** Whether a number's one separator may stand before its thousands or before its fraction. */
+export const isAmbiguous = (text: string): boolean =>
+  /[.,]/.test(text) && Object.values(NOTATIONS).every((notation) => notation.test(withPlainSign(text.trim())));
+
 export function respellNumber(text: string, mark: DecimalMark, whole: boolean): string | Complaint {
   const number = withPlainSign(text);
   if (!NOTATIONS['.'].test(number) && !NOTATIONS[','].test(number)) return text;
   let used = mark === '.' || mark === ',' ? mark : markOf(number);
   if (used === undefined && /[.,]/.test(number)) {
-    if (number.includes('.') ? mark === 'unknown' : !whole) {
+    if (mark === 'unknown' || (number.includes(',') && !whole)) {
       return { complaint: 'may have a thousands separator or a decimal one; set decimal_separator to "." or ","' };
     }
   }

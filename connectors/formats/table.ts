@@ -1,10 +1,7 @@
 import { DataError, matchFields, Schema } from '../../sdk/index.js';
 import type { FileReadContext, InputFile } from './format.js';
-import { isNumeric } from './cell-reader.js';
 import { maxColumns } from './options.js';
 import type { ReadOptions } from './options.js';
-import { markOf } from './spelling.js';
-import type { DecimalMark } from './spelling.js';
 
 /** How many rows at the top may be the header. */
 export const HEADER_SEARCH_ROWS = 100;
@@ -36,20 +33,6 @@ export function findHeader(
   if (!contract || (first.filter((cell) => cell.trim()).length > 1 && servesAsHeader(first, contract, file))) return 0;
   const scores = rows.map((row) => headerScore(row, contract, file));
   return scores.indexOf(Math.max(...scores));
-}
-
-/** The decimal separator that the numbers in these rows show; `unknown` where they show both. */
-export function decimalMarkOf(
-  rows: readonly (readonly string[])[],
-  fields: readonly string[],
-  contract: Schema | undefined,
-): DecimalMark | undefined {
-  const numeric = contract
-    ? matchFields(contract, fields).indexes.filter((_, index) => isNumeric(contract.columns[index]!))
-    : [];
-  const whole = rows.filter((row) => row.length <= fields.length);
-  const marks = new Set(whole.flatMap((row) => numeric.flatMap((index) => markOf(row[index] ?? '') ?? [])));
-  return marks.size > 1 ? 'unknown' : [...marks][0];
 }
 
 export function checkWidth(width: number, name: string, options: ReadOptions): void {

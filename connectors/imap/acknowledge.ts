@@ -15,7 +15,7 @@ export function concludeMail(read: readonly Selected[], schema: Schema | undefin
   const attachments = read.filter(({ folder, isGone }) => folder === folderOf(options) && !isGone);
   const tidies = (options.after ?? 'keep') !== 'keep' || options.landing?.retention !== undefined;
   const acknowledge = tidies ? ({ version: 1, attachments } satisfies Acknowledgement) : undefined;
-  const last = attachments.at(-1);
+  const last = attachments.at(-1) ?? (context.reloads() ? read.at(-1) : undefined);
   if (!isIncremental(options) || !last) return { acknowledge };
   const seen = new Set([...attachments.map(placeMark), ...read.map(contentMark)]);
   return {

@@ -1,10 +1,11 @@
-import { JdfError, matchFields, Schema } from '../../sdk/index.js';
+import { DataError, JdfError, matchFields, Schema } from '../../sdk/index.js';
 import type { Chunk, Split } from '../../sdk/index.js';
 import { declaredConstants } from '../files/constants.js';
+import { leaveOutEmpty } from '../files/empty.js';
 import { rememberedSchema } from '../files/read.js';
-import { isPastDay } from '../files/select.js';
+import { readsAll } from '../files/select.js';
 import { stampOf } from '../files/shelf.js';
-import { fileFields, filesSchema, readFile } from '../formats/index.js';
+import { filesSchema, readFile, surveyFile } from '../formats/index.js';
 import type { FilePosition, InputFile } from '../formats/index.js';
 import { placeOf } from './attachments.js';
 import type { Known } from './downloads.js';
@@ -34,20 +35,26 @@ const reasonOf = ({ message, hint }: Pick<JdfError, 'message' | 'hint'>): string
 
 /** Says why a file can't be loaded. It goes through all of it, so that no rows come from one that breaks off. */
 async function findFault(file: InputFile, schema: Schema, context: MailContext): Promise<string | undefined> {
+  const empty: string[] = [];
   try {
-    const fields = await fileFields(file, context);
-    const { problems, extra } = fields ? matchFields(schema, fields, { nested: true }) : { problems: [], extra: [] };
+    const { fields, empty: found } = await surveyFile(file, context);
+    empty.push(...found);
+    const { indexes = [], problems = [], extra = [] } = fields ? matchFields(schema, fields, { nested: true }) : {};
     if (problems[0]) return `${file.name}: ${reasonOf(problems[0])}`;
+    const missing = schema.columns.find((column, index) => indexes[index] === -1 && column.default === undefined);
+    if (missing && context.sinks.upsert)
+      return `${file.name} lacks "${missing.name}", which the upsert would set to NULL`;
     const policy = extra.length === 0 ? 'ignore' : (schema.traits.onExtraColumns ?? 'warn');
     const undeclared = `columns that the contract doesn't declare: ${extra.map((name) => `"${name}"`).join(', ')}`;
     if (policy === 'fail') return `${file.name} has ${undeclared}`;
     for await (const _ of readFile(file, context, undefined)) context.signal.throwIfAborted();
     if (policy === 'warn') context.log.warn(`dropped ${undeclared}`);
-    return undefined;
   } catch (error) {
     if (!isMalformed(error)) throw error;
     return reasonOf(error);
   }
+  for (const name of empty) leaveOutEmpty(name, context);
+  return undefined;
 }
 
 /** The columns of the first attachment that has any. */
@@ -55,21 +62,24 @@ export async function discoverSchema(context: MailContext): Promise<Schema> {
   const remembered = rememberedSchema(context.watermark);
   if (remembered) return remembered;
   let fault: JdfError | undefined;
+  const empty: string[] = [];
   for (const attachment of await selectAttachments(context)) {
     try {
       const schema = await filesSchema([await openAttachment(attachment, context)], context);
       if (schema.columns.length > 0) return schema;
+      empty.push(attachment.name);
     } catch (error) {
       if (!isMalformed(error)) throw error;
       fault ??= error;
     }
   }
   if (fault) throw fault;
+  for (const name of empty) leaveOutEmpty(name, context);
   return filesSchema([], context);
 }
 
 export async function listSplits(context: MailContext): Promise<Split<MailData>[]> {
-  const [stamp, pastDay] = [stampOf(Date.now()), isPastDay(context)];
+  const [stamp, pastDay] = [stampOf(Date.now()), readsAll(context)];
   return (await selectAttachments(context)).map((attachment) => ({
     name: `${placeOf(attachment)}/${attachment.name}`,
     version: attachment.fingerprint,
@@ -82,7 +92,7 @@ export async function findChange(
   context: MailContext,
 ): Promise<string | undefined> {
   if (context.purpose === 'replay') return undefined;
-  const pastDay = splits[0]?.data!.pastDay ?? isPastDay(context);
+  const pastDay = splits[0]?.data!.pastDay ?? readsAll(context);
   const current = new Map((await candidates(context, pastDay)).map((one) => [placeOf(one), one.name]));
   for (const { name, data } of splits)
     if (!current.delete(placeOf(data!.attachment)) && !data!.attachment.isGone) return `${name} is no longer there`;
@@ -104,7 +114,11 @@ export async function* readAttachment(
   if (fault === undefined) yield* readFile(file, context, position);
   else {
     const { mail_from: from, mail_subject: subject } = attachment.mail;
-    yield { unreadable: `${fault}; in the mail "${subject ?? ''}" from ${from ?? 'nobody'}` };
+    const unreadable = `${fault}; in the mail "${subject ?? ''}" from ${from ?? 'nobody'}`;
+    // One dead letter would stand for any number of rows.
+    if (context.sinks.replace)
+      context.leaveOut(new DataError(unreadable, { hint: 'get the file again, and move this mail out of the folder' }));
+    yield { unreadable };
   }
   await resources.downloads.discard(attachment);
 }

@@ -1,7 +1,8 @@
 // Which attachments a run reads.
-import { JdfError } from '../../sdk/index.js';
+import { JdfError, PassingError } from '../../sdk/index.js';
 import type { SourceContext } from '../../sdk/index.js';
-import { isPastDay } from '../files/select.js';
+import { lostInput } from '../files/kept.js';
+import { isPastDay, readsAll } from '../files/select.js';
 import type { Shelf } from '../files/shelf.js';
 import { listAttachments, listIfThere, mailFilter, nameFilter, placeOf, receivedAt } from './attachments.js';
 import type { Attachment } from './attachments.js';
@@ -65,12 +66,15 @@ function assertMayBeEmpty(context: MailContext): void {
 
 export async function selectAttachments(context: MailContext): Promise<Selected[]> {
   const { options, resources, seen, log } = context;
-  const pastDay = isPastDay(context);
+  const pastDay = readsAll(context);
   const found: Selected[] = [];
   for (const attachment of await candidates(context, pastDay)) {
     const known = await resources.downloads.identify(attachment);
     if (known) found.push(known);
-    else log.warn(`the mail with ${attachment.name} left ${attachment.folder} before it could be read`);
+    else {
+      const message = `the mail with ${attachment.name} left ${attachment.folder} before it could be read`;
+      context.leaveOut(new PassingError(message, { hint: 'run the job again' }));
+    }
   }
   if (pastDay) {
     const [isWanted, isNamed] = [mailFilter(context), nameFilter(options)];
@@ -80,7 +84,9 @@ export async function selectAttachments(context: MailContext): Promise<Selected[
       present.add(contentMark(landed));
       found.push({ ...landed, isGone: true });
     }
-    if (found.some((one) => seen.has(contentMark(one))))
+    const lost = context.reloads() ? [...seen].filter((mark) => mark.startsWith('is ') && !present.has(mark)) : [];
+    if (lost.length > 0) throw lostInput(`the mail of ${lost.length} attachment${lost.length > 1 ? 's' : ''}`);
+    if (!context.reloads() && found.some((one) => seen.has(contentMark(one))))
       log.warn('attachments that earlier runs loaded are read again');
   } else if (found[0] && staleMarks(context, found[0]).length > 0)
     log.warn(`${found[0].folder} has a new UIDVALIDITY, ${found[0].validity}: loaded mail is told by its content`);

@@ -1,9 +1,10 @@
-import picomatch from 'picomatch';
 import type { FileEntryWithStats, Stats } from 'ssh2';
 import { JdfError, PassingError } from '../../sdk/index.js';
 import { blocksOf } from '../files/blocks.js';
 import { folderOf, inFolder } from '../files/paths.js';
-import type { FileEntry, Transport } from '../files/transport.js';
+import type { FileEntry, ListOptions, Transport } from '../files/transport.js';
+import { kindOf, walkGlob } from '../files/walk.js';
+import type { FolderItem, Folders } from '../files/walk.js';
 import { isUnsupported, RemoteFile, REQUEST_SIZE } from './remote-file.js';
 import { ConnectionLost, openSession } from './session.js';
 import type { Session, SftpContext } from './session.js';
@@ -45,19 +46,8 @@ async function makeFolder(session: Session, folder: string): Promise<void> {
     });
 }
 
-/** Says whether files that match may lie in a folder, given as its names below the glob's own folder. */
-function folderFilter(glob: string): (names: readonly string[]) => boolean {
-  if (/[{(][^})]*\//.test(glob)) return () => true;
-  const parts = glob.split('/');
-  const anyDepth = parts.indexOf('**');
-  return (names) =>
-    anyDepth !== -1 && names.length > anyDepth
-      ? !names.at(-1)!.startsWith('.')
-      : names.length < parts.length && picomatch.isMatch(names.at(-1)!, parts[names.length - 1]!);
-}
-
 /** The files of an SFTP server. Relative paths start in the user's home. */
-export class SftpTransport implements Transport {
+export class SftpTransport implements Transport, Folders {
   readonly #context: SftpContext;
   readonly #blockSize: number;
   readonly #abort = (): void => void this.close();
@@ -84,29 +74,32 @@ export class SftpTransport implements Transport {
     }
   }
 
-  async list(folder: string, glob: string): Promise<FileEntry[]> {
-    const [matches, mayHold] = [picomatch(glob), folderFilter(glob)];
-    const entries: FileEntry[] = [];
-    const walk = async (names: readonly string[]): Promise<void> => {
-      const here = names.reduce(inFolder, folder) || '.';
-      const found = await this.#try('list', here, (session) =>
-        session.request<FileEntryWithStats[]>((sftp, done) => sftp.readdir(here, done)).catch(unlessMissing),
-      );
-      for (const { filename, attrs } of found ?? []) {
-        // A name from the server stays in its folder.
-        if (/^\.\.?$|\//.test(filename)) continue;
-        const below = [...names, filename];
-        const path = inFolder(folder, below.join('/'));
-        if (attrs.isDirectory()) {
-          if (mayHold(below)) await walk(below);
-        } else if (matches(below.join('/'))) {
-          const entry = attrs.isFile() ? entryOf(path, attrs) : await this.stat(path);
-          if (entry) entries.push(entry);
-        }
-      }
-    };
-    await walk([]);
-    return entries;
+  list(folder: string, glob: string, options?: ListOptions): Promise<FileEntry[]> {
+    return walkGlob(this, folder, glob, options);
+  }
+
+  async itemsOf(folder: string): Promise<FolderItem[]> {
+    const here = folder || '.';
+    const found = await this.#try('list', here, (session) =>
+      session.request<FileEntryWithStats[]>((sftp, done) => sftp.readdir(here, done)).catch(unlessMissing),
+    );
+    // A name from the server stays in its folder.
+    return (found ?? [])
+      .filter(({ filename }) => !/^\.\.?$|\//.test(filename))
+      .map(({ filename: name, attrs }) => ({
+        name,
+        kind: kindOf(attrs),
+        entry: attrs.isFile() ? entryOf(inFolder(folder, name), attrs) : undefined,
+      }));
+  }
+
+  resolve(path: string): ReturnType<Folders['resolve']> {
+    return this.#try('look at', path, async (session) => {
+      const found = await statOf(session, path || '.');
+      if (!found) return undefined;
+      const real = await session.request<string>((sftp, done) => sftp.realpath(path || '.', done));
+      return { path: real, isFolder: found.isDirectory() };
+    });
   }
 
   async stat(path: string): Promise<FileEntry | undefined> {

@@ -1,16 +1,9 @@
 import type { ByteQueue } from '../byte-queue.js';
 import { oversize } from '../cut-text.js';
+import { decimalMarkOf } from '../decimal-mark.js';
 import type { FilePosition, FileReadContext, InputFile } from '../format.js';
 import { delimiterOf, maxColumns, maxRecordSize } from '../options.js';
-import {
-  checkWidth,
-  decimalMarkOf,
-  fieldNames,
-  findHeader,
-  HEADER_SEARCH_ROWS,
-  headerScore,
-  keepsBlankRows,
-} from '../table.js';
+import { checkWidth, fieldNames, findHeader, HEADER_SEARCH_ROWS, headerScore, keepsBlankRows } from '../table.js';
 import { checkUtf8, undecodable } from '../text-input.js';
 import { UNCLOSED_HINT, unclosedQuote } from './cutter.js';
 import { afterEmptyLines, afterLineEnd, countLineEnds, CsvSyntax, fromByteText } from './syntax.js';
@@ -150,13 +143,8 @@ export async function readHead(
         );
       }
       const offset = options.header === false ? from : Math.min(afterLineEnd(text, first.end), text.length);
-      // Semicolons are what spreadsheets write where the comma is the decimal separator.
-      const mark =
-        decimalMarkOf(
-          records.map((record) => record.fields.slice(0, spare > 0 ? fields.length : undefined)),
-          fields,
-          context.contract,
-        ) ?? (dialect.delimiter === ';' ? 'unknown' : 'assumed');
+      const cells = records.map((record) => record.fields.slice(0, spare > 0 ? fields.length : undefined));
+      const mark = decimalMarkOf(cells, fields, context.contract, dialect.delimiter);
       const padded = options.header !== false && isPadded(records);
       const shape = { ...dialect, fields, spare, keepsBlank: keepsBlankRows(fields, context), mark, padded };
       return { shape, body: { offset, line: lineAt(offset) } };

@@ -12,6 +12,18 @@ import { peekHead } from './reader.js';
 
 const FORMULA = /^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])/;
 
+/** A spreadsheet reads this as the number that it is. */
+const SIGNED_NUMBER = /^-\d+(?:[.,]\d+)?(?:e[+-]?\d+)?$/i;
+
+/** A BOM says that the file is for a spreadsheet. */
+const escapesFormulas = (options: WriteOptions): boolean => options.escape_formulas ?? options.bom ?? false;
+
+/** A string as the file holds it. */
+export function withoutFormula(text: string, options: WriteOptions): string {
+  if (!escapesFormulas(options) || !FORMULA.test(text)) return text;
+  return options.escape_formulas || !SIGNED_NUMBER.test(text) ? `'${text}` : text;
+}
+
 /** The characters that numbers, booleans, dates and base64 are written with. */
 const PLAIN_CHARACTERS = /[\w.:+\-/=]/;
 
@@ -22,9 +34,9 @@ function fieldWriter(special: string, options: WriteOptions, isString: boolean):
   const codes = [...special].map((character) => `\\u{${character.codePointAt(0)!.toString(16)}}`).join('');
   const needsQuotes = new RegExp(`["\\r\\n${codes}]|^[ \\t]*$|^\\ufeff`, 'u');
   const nulls = options.null_values ?? [];
-  const escapes = isString && options.escape_formulas;
+  const escapes = isString && escapesFormulas(options);
   return (value) => {
-    const text = escapes && FORMULA.test(value) ? `'${value}` : value;
+    const text = escapes ? withoutFormula(value, options) : value;
     return needsQuotes.test(text) || (nulls.length > 0 && nulls.includes(text)) ? quoted(text) : text;
   };
 }
@@ -33,7 +45,7 @@ function valueWriter(column: Column, delimiter: string, options: WriteOptions): 
   const { type } = column;
   const field = fieldWriter(delimiter, options, type === 'string');
   const text = textWriter(column);
-  if (type === 'string' && !options.escape_formulas) {
+  if (type === 'string' && !escapesFormulas(options)) {
     // Text that holds none of these, and starts with no space, is neither quoted nor equal to a marker of NULL.
     const marks = `"\r\n${delimiter}${(options.null_values ?? []).map((marker) => marker.charAt(0)).join('')}`;
     const special = specialCharacters((character) => marks.includes(character));
@@ -88,8 +100,10 @@ export function csvWriter(usualDelimiter: string): FormatWriter {
       );
       if (!head) return;
       const found = head.shape.fields;
-      const expected = schema.names.map((name) => (options.escape_formulas && FORMULA.test(name) ? `'${name}` : name));
-      const namesAgree = options.header === false || expected.every((name, index) => name.trim() === found[index]);
+      const expected = schema.names.map((name) => withoutFormula(name, options));
+      const namesAgree =
+        options.header === false ||
+        expected.every((name, index) => [name.trim(), schema.names[index]!.trim()].includes(found[index]!));
       if (found.length === expected.length && namesAgree) return;
       throw new DataError(
         `can't append to ${existing.name}: its columns are (${found.join(', ')}), and the rows have (${expected.join(', ')})`,

@@ -86,6 +86,11 @@ function jsonReader(lines: boolean): FormatReader<JsonShape> {
 
   return {
     fields: async () => undefined,
+    async isEmpty(file, { options }) {
+      for await (const bytes of (await openText(file, options)).rest())
+        if (bytes.some((byte) => byte > 0x20)) return false;
+      return true;
+    },
     schema: async (file, context) => schemaOfRecords(await sampleRecords(cuts(file, context, undefined)), file.name),
     async *cut(file, context, position) {
       const shape = { sampled: context.contract === undefined };

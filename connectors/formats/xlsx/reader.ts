@@ -1,7 +1,8 @@
 import { DataError, didYouMean } from '../../../sdk/index.js';
 import { CHUNK_SIZE, joinLines } from '../cut-text.js';
 import type { Cut, FileReadContext, FormatReader, InputFile } from '../format.js';
-import { decimalMarkOf, fieldNames, findHeader, HEADER_SEARCH_ROWS, servesAsHeader, stringSchema } from '../table.js';
+import { decimalMarkOf } from '../decimal-mark.js';
+import { fieldNames, findHeader, HEADER_SEARCH_ROWS, servesAsHeader, stringSchema } from '../table.js';
 import { openZip } from '../zip.js';
 import { cellText } from './cells.js';
 import { xlsxDecoder } from './decoder.js';
@@ -50,7 +51,7 @@ async function findTable(
   const first = Array.from({ length: right - left }, (_, index) => cellText(rows[0]!.cells[left + index]));
   const fields = fieldNames(first, file, context);
   const typed = rows.map(({ cells }) => cells.slice(left).map((cell) => (typeof cell === 'string' ? cell : '')));
-  const mark = decimalMarkOf(typed, fields, context.contract) ?? 'unknown';
+  const mark = decimalMarkOf(typed, fields, context.contract, undefined);
   return { sheet, shape: { fields, left, mark }, above: headed ? rows[0]!.number : (options.skip_rows ?? 0) };
 }
 

@@ -7,7 +7,8 @@ import { createProject } from '../../support/project.js';
 
 async function contextFor(plugin, project, options) {
   const schema = Schema.from({ columns: { n: 'int' } });
-  const context = { root: project.root, options, schema, signal: new AbortController().signal, seen: new Set() };
+  const memory = { seen: new Set(), reloads: () => false, sinks: {} };
+  const context = { root: project.root, options, schema, signal: new AbortController().signal, ...memory };
   return { ...context, resources: await plugin.setup(context) };
 }
 

@@ -22,8 +22,8 @@ describe('choosing files', () => {
   it('reads a file once it is old enough, and says which one waits', async () => {
     const { project, place, reading } = await setUp(local, { 'a.csv': 'n\n1\n', 'b.csv': 'n\n2' });
     age(place, 'a.csv', 61);
-    reading({ path: '*.csv', min_age: '1h' });
-    expect((await expectToRun(project)).log).toContain('b.csv is left for a later run');
+    reading({ path: '*.csv', min_age: '1h' }, { mode: 'append' });
+    expect((await expectToRun(project)).log).toContain('b.csv is not ready');
     expect(project.read('out.csv')).toBe('n\n1\n');
   });
 
@@ -32,14 +32,6 @@ describe('choosing files', () => {
     age(place, '_SUCCESS', 5);
     reading({ path: '*.csv', signal_file: '_SUCCESS' });
     expect((await runIn(project)).error.message).toContain('it is newer than its marker');
-  });
-
-  it('says that a file which has grown is read whole again', async () => {
-    const { project, putAll, reading } = await setUp(local, { 'a.csv': 'n\n1\n' });
-    reading({ path: '*.csv', incremental: true }, { mode: 'append' });
-    expect((await expectToRun(project)).warnings).toEqual([]);
-    await putAll({ 'a.csv': 'n\n1\n2\n', 'b.csv': 'n\n3\n' });
-    expect((await expectToRun(project)).warnings).toEqual([expect.stringMatching(/read whole again: [^,]*a\.csv$/)]);
   });
 
   it.each([
@@ -213,7 +205,7 @@ it('reports mistaken options before the run', async () => {
   const { project, job, far } = await setUp(local);
   job(
     { ...far({ path: '*.csv', pick: 'latest', after: 'delete', archive: {}, signal_file: '*.ok' }), schema: N },
-    far({ path: 'a.csv', partition_by: ['m', 'n'] }),
+    far({ path: 'a.csv', mode: 'replace', partition_by: ['m', 'n'] }),
   );
   const { problems } = await validateJob(project.path('job.yaml'));
   expect(problems.map(({ message }) => message).toSorted()).toEqual([

@@ -73,7 +73,15 @@ export async function setUp(placeIn, files = {}) {
   const place = placeIn(project);
   const { connector, connection } = place;
   const connections = connection ? { far: { connector, ...connection } } : {};
-  const far = (options) => ({ connector, options: { ...options, path: place.path(options.path) } });
+  // The tests' files are complete, so a source that removes them need not wait for that.
+  const far = (options) => ({
+    connector,
+    options: {
+      ...(options.after && !options.signal_file && { min_age: '0s' }),
+      ...options,
+      path: place.path(options.path),
+    },
+  });
   const near = (options) => ({ connector: 'file', options });
   const putAll = async (more) => {
     for (const [name, content] of Object.entries(more)) await place.put(name, content);

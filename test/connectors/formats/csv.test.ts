@@ -274,3 +274,11 @@ describe('writing CSV', () => {
     expect((await write('a.csv', { n: 'int' }, [[{ n: 2 }]], { existing: 'n\n1' })).text).toBe('n\n1\n2\n');
   });
 });
+
+it('writes no live formula to a file that is for a spreadsheet', async () => {
+  const rows = [[{ v: '=1+1' }, { v: '-5.5' }, { v: '-1+A1' }]];
+  const textWith = async (options) => (await write('a.csv', { v: 'string' }, rows, options)).text;
+  expect(await textWith({ bom: true })).toBe("\ufeffv\n'=1+1\n-5.5\n'-1+A1\n");
+  expect(await textWith({ bom: true, escape_formulas: false })).toBe('\ufeffv\n=1+1\n-5.5\n-1+A1\n');
+  expect(await textWith({})).toBe('v\n=1+1\n-5.5\n-1+A1\n');
+});

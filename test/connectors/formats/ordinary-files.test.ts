@@ -97,6 +97,25 @@ describe('spellings', () => {
     ]);
   });
 
+  it.each([
+    ['a,b\n"9,5",1.250\n7,2.125\n8,3.000\n', ['2.125', '3']],
+    ['a,b\n1,"9,5"\n2,1.250\n', ['1.25']],
+    ['a,b\n"9,5",1.250\n"7,5",2.125\n', []],
+    ['a;b\n9,5;1.250\n7;2.125\n', []],
+    ['a;b\n9.5;1,250\n7;2,125\n', []],
+    [`a;b\n9,5;1\n${'1;1\n'.repeat(120)}1;1.250\n`, Array(121).fill('1')],
+    ['a;b\n9,5;1.250\n7,25;2,125\n', ['1250', '2.125']],
+    ['a,b\n"9,5","1,250"\n"7,25",2\n', ['1.25', '2']],
+  ])('lets no stray cell say what the separators of the others mean: %#', async (content, expected) => {
+    const { text } = await read('a.csv', content, { columns: { a: 'double', b: 'double' } });
+    expect(text.map(([, b]) => b)).toEqual(expected);
+  });
+
+  it('rejects 1,250 as an integer where the comma may be the decimal separator', async () => {
+    expect(await values('int', ['1,250', '7'], {}, ';')).toEqual([mentions('decimal_separator'), '7']);
+    expect(await values('int', ['1,250'], { decimal_separator: '.' }, ';')).toEqual(['1250']);
+  });
+
   it('rejects a decimal comma far down a file that has shown none', async () => {
     const result = await values('double', [...Array(120).fill('1.234'), '1,5']);
     expect(result.slice(-2)).toEqual(['1.234', mentions('decimal_separator')]);

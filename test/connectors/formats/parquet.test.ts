@@ -105,8 +105,33 @@ describe.skipIf(!existsSync(PUBLIC_DATA))('parquet-testing (public data)', () =>
     expect((await open(`${name}.parquet`)).text).toEqual(expected);
   });
 
-  it('reads every row of every file', async () => {
-    for (const name of readdirSync(folder).filter((file) => file.endsWith('.parquet'))) {
+  it("reads INT96 as an instant, whatever the job's zone", async () => {
+    const bytes = readFileSync(join(folder, 'alltypes_plain.parquet'));
+    const columns = { at: { type: 'timestamp', from: 'timestamp_col' } };
+    const { text } = await read('a.parquet', bytes, { columns, timezone: 'America/New_York' });
+    expect(text[1]).toEqual(['2009-03-01T00:01:00Z']);
+    const clock = await read('a.parquet', bytes, { columns: { timestamp_col: 'datetime' } });
+    expect(clock.text[1]).toEqual(['2009-03-01T00:01:00']);
+  });
+
+  it('rounds no decimal of over 38 digits, unless it is declared as a double', async () => {
+    const bytes = readFileSync(join(PUBLIC_DATA, 'made/wide_decimal.parquet'));
+    for (const columns of [undefined, { v: 'decimal' }, { v: 'string' }])
+      await expect(read('a.parquet', bytes, { columns })).rejects.toThrow('"v" holds decimals of over 38 digits');
+    expect((await read('a.parquet', bytes, { columns: { v: 'double' } })).rows[1].v).toBeCloseTo(1_234_567.89);
+  });
+
+  const UNSUPPORTED = ['byte_stream_split_extended.gzip.parquet', 'map_no_value.parquet'];
+
+  it.each(UNSUPPORTED)("says what isn't supported in %s", async (name) => {
+    await expect(open(name)).rejects.toMatchObject({
+      message: expect.stringContaining(name),
+      hint: expect.stringContaining('does not support'),
+    });
+  });
+
+  it('reads every row of every other file', async () => {
+    for (const name of readdirSync(folder).filter((file) => file.endsWith('.parquet') && !UNSUPPORTED.includes(file))) {
       const path = join(folder, name);
       const [[count]] = await withDuckDb({ files: [path], memory: 2 ** 28 }, (database) =>
         database.run(`select count(*)::int from ${quoteText(path)}`),
@@ -115,6 +140,6 @@ describe.skipIf(!existsSync(PUBLIC_DATA))('parquet-testing (public data)', () =>
     }
     expect((await open('list_columns.parquet')).rows[1]).toEqual({ int64_list: [null, 1], utf8_list: null });
     expect((await open('fixed_length_decimal.parquet')).text.at(-1)).toEqual(['24.00']);
-    expect((await open('alltypes_plain.parquet')).rows[1].timestamp_col).toBe('2009-03-01T00:01:00');
+    expect(`${(await open('alltypes_plain.parquet')).rows[1].timestamp_col}`).toBe('2009-03-01T00:01:00Z');
   });
 });

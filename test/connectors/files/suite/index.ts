@@ -3,11 +3,13 @@ import { checkConnector } from '../../../../testing.ts';
 import { collectingCases } from './collecting.ts';
 import { crashCases } from './crashes.ts';
 import { readingCases } from './reading.ts';
+import { rightRowsCases } from './right-rows.ts';
 import { writingCases } from './writing.ts';
 
 /** What every transport must do. `placeIn(project)` makes a place, and `open(context)` the transport itself. */
 export function transportSuite(placeIn, open) {
   readingCases(placeIn, open);
+  rightRowsCases(placeIn);
   writingCases(placeIn);
   collectingCases(placeIn);
   crashCases(placeIn, open);

@@ -52,7 +52,9 @@ export function decimalMarkOf(
   const doubts = ({ ambiguous }: Votes): number => Math.max(ambiguous['.'], ambiguous[',']);
   const isCommon = total(mark) >= Math.max(2, whole.length / 10, ...columns.map((each) => doubts(each) / 2));
   if (delimiter === ',') {
-    const hasPoints = columns.some(({ shown, ambiguous, isWhole }) => !isWhole && ambiguous['.'] > shown[',']);
+    const hasPoints = columns.some(
+      ({ shown, ambiguous, isWhole }) => !isWhole && ambiguous['.'] >= Math.max(1, shown[',']),
+    );
     if (mark === '.' || (isCommon && !hasPoints)) return mark;
     return hasPoints && !isCommon ? 'assumed' : 'unknown';
   }

@@ -24,12 +24,14 @@ async function withParquet<T>(
       use(database, await queryOf(database, copy.path, file.name, contract)),
     );
   } catch (error) {
-    if (!(error instanceof JdfError) || error.hint !== undefined || error.message.startsWith('IO Error')) throw error;
+    if (!(error instanceof JdfError) || error.hint !== undefined) throw error;
+    const isUnsupported = /only supported|not supported|unsupported|not implemented|MAP_KEY_VALUE/i.test(error.message);
+    if (error.message.startsWith('IO Error') && !isUnsupported) throw error;
     const reason = error.message.replaceAll(copy.path, file.name).replace(/^[\w ]+ Error: /, '');
     throw (
       explainMemory(error, file.name) ??
       new DataError(`${file.name} can't be read as Parquet: ${reason}`, {
-        hint: /only supported|not supported|unsupported|not implemented/i.test(reason)
+        hint: isUnsupported
           ? 'jdf does not support that part of Parquet: have the file written without it'
           : 'get the file again; if it is of another kind, set format',
       })

@@ -48,7 +48,7 @@ export async function draftTable({ table, query, connection, project = '.', para
       const notes = [`A draft from the types of the ${input.label} in ${pool.dialect.title}.`];
       if (table === undefined) notes.push('A query does not say what may be NULL: remove each ? that is not needed.');
       if (input.key.length > 0) notes.push(`Its key is ${input.key.join(', ')}.`);
-      const columns = (await discoverColumns(session, input)).map((column, index) => {
+      const columns = (await discoverColumns(session, input, pool.settings.dialect)).map((column, index) => {
         const { native } = input.fields[index]!;
         return { ...column, note: column.type === 'string' && !/^$|char|text/i.test(native) ? native : undefined };
       });

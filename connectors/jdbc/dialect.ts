@@ -1,5 +1,6 @@
 import type { ColumnType, Invalid, Piece, TypeName, Value } from '../../sdk/index.js';
 import type { Settings } from './connection.js';
+import type { Copied, Inner, Typed } from './native-types.js';
 import type { Sql } from './sql.js';
 
 export type DialectName = 'postgres' | 'mysql' | 'sqlserver' | 'sqlite' | 'duckdb';
@@ -24,6 +25,8 @@ export type Field = ColumnType & {
   readonly example?: string;
   /** How text compares, where `native` leaves that out. */
   readonly collation?: string;
+  /** A query's expression, whose `native` is only a guess. */
+  readonly computed?: boolean;
 };
 
 /** What a column can hold. The encoder rejects a row that passes a limit, so the database never rounds or cuts. */
@@ -43,6 +46,11 @@ export type TableColumn = Field & {
   readonly single?: boolean;
   /** The labels of an enum. */
   readonly labels?: readonly string[];
+  readonly inner?: Inner;
+  /** The name of a domain, whose base type is `native`. */
+  readonly declared?: string;
+  /** Its values come unchanged from a column of the same type. */
+  readonly isCopy?: boolean;
   /** An insert may leave it out: it has a default, or counts by itself. */
   readonly hasDefault?: boolean;
   /** The database numbers it, and takes other values only when told to. */
@@ -173,6 +181,8 @@ export interface Dialect {
 
   /** The column to create, which keeps every value of the type that the database can. */
   columnFor(type: ColumnType, isKey: boolean, keyColumns?: number): Omit<TableColumn, 'name' | 'nullable'>;
+  /** For each column, its source's own type, or undefined where this database can't create that. */
+  columnsLike?(columns: readonly Copied[], session: Session): Promise<(Typed | undefined)[]>;
   /** A new column's type as CREATE TABLE takes it, where that is more than `native`. */
   declaredType?(column: TableColumn): string;
   /**
@@ -180,6 +190,13 @@ export interface Dialect {
    * hold it. `standard` gives jdf's text form, with `1`/`0` and `\x` hex. The encoder escapes the result.
    */
   cellText(column: TableColumn, standard: (value: Value) => string): (value: Value) => string | Invalid;
+  /**
+   * The cell that `load` takes for one that jdf's types can't hold, or undefined where the column may not keep it.
+   * The default is the cell itself, where `holdsAll`.
+   */
+  copiedCell?(source: Typed, target: TableColumn): (cell: string) => string | undefined;
+  /** The column parses a JSON document, and does not store its text. */
+  parsesJson?(column: TableColumn): boolean;
 
   insertFrom(table: string, columns: readonly TableColumn[], select: Sql): Sql;
   updateFrom(update: JoinedUpdate): Sql;

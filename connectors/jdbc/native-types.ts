@@ -5,6 +5,12 @@ import type { TableColumn } from './dialect.js';
 
 export type Typed = Omit<TableColumn, 'name' | 'nullable'>;
 
+/** The types inside a PostgreSQL array, multirange, range or row. */
+export type Inner = { readonly shape: 'elements' | 'ranges' | 'fields'; readonly types: readonly Typed[] };
+
+/** A column that is to be created as its source has it. `keyColumns` counts the key's columns, or is 0 outside it. */
+export type Copied = { readonly source: Typed; readonly keyColumns: number };
+
 type Range = Pick<Typed, 'min' | 'max'>;
 
 export const signed = (bits: number): Range => ({
@@ -19,12 +25,17 @@ export const sizesOf = (native: string): number[] => /\((.*)\)/.exec(native)?.[1
 
 /** The number with the fewest digits that a 32-bit column stores as this one. */
 export function shortestSingle(stored: number): number {
+  if (stored === 0) return stored;
   for (let digits = 1; digits <= 9; digits++) {
     const shortest = Number(stored.toPrecision(digits));
     if (Math.fround(shortest) === stored) return shortest;
   }
   return stored;
 }
+
+/** A 32-bit column prints the shortest text that finds its value again, so 0.1 survives and 0.123456789 doesn't. */
+export const fitsSingle = (value: number): boolean =>
+  Object.is(Math.fround(value), value) || shortestSingle(Math.fround(value)) === value;
 
 export const UUID = /^\{?(?:[\da-f]{4}-?){7}[\da-f]{4}\}?$/i;
 

@@ -27,7 +27,9 @@ export const jdbcSource = defineSource<typeof sourceOptions, typeof connectionOp
 
   async discover(context) {
     const input = await inputOf(context);
-    const columns = await context.resources.pool.use(context.signal, (session) => discoverColumns(session, input));
+    const columns = await context.resources.pool.use(context.signal, (session) =>
+      discoverColumns(session, input, context.resources.pool.settings.dialect),
+    );
     return new Schema(columns, input.key.length > 0 ? { key: [...input.key] } : {});
   },
 
@@ -42,6 +44,7 @@ export const jdbcSource = defineSource<typeof sourceOptions, typeof connectionOp
   },
 
   read: readSplit,
+  givesNative: true,
   decoder: ({ schema, timezone }) => createDecoder(schema, timezone),
   conclude,
 

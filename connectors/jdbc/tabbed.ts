@@ -2,13 +2,19 @@
 // UTF-8, a tab between cells, a line feed after each row, `\N` for NULL, and backslash escapes.
 import { asBuffer } from '../as-buffer.js';
 
+/**
+ * In SQLite each value has its own storage class. Where its column doesn't tell which, a cell starts with one of these,
+ * which stand for no character. Bytes that end in `TEXT_MARK` are text that is not UTF-8, or holds a NUL.
+ */
+export const [TEXT_MARK, REAL_MARK, INTEGER_MARK] = ['\\T', '\\R', '\\I'];
+
 export const NULL_CELL = '\\N';
 
 /** A chunk is closed once it has this many bytes. */
 export const CHUNK_BYTES = 256 * 1024;
 
 const ESCAPES: Record<string, string> = { '\\': '\\\\', '\t': '\\t', '\n': '\\n', '\r': '\\r' };
-const ESCAPED: Record<string, string> = { t: '\t', n: '\n', r: '\r', b: '\b', f: '\f', v: '\v' };
+const ESCAPED: Record<string, string> = { t: '\t', n: '\n', r: '\r', b: '\b', f: '\f', v: '\v', T: '', R: '', I: '' };
 const SPECIAL = /[\\\t\n\r]/;
 
 export function escapeCell(text: string): string {

@@ -99,9 +99,10 @@ export function withoutMarks(schema: Schema | undefined): Schema | undefined {
 }
 
 function marked(schema: Schema | undefined, links: Links | undefined): Schema | undefined {
+  // A source's decoder needs its own type too.
   const marksOf = (link: Link | undefined): Marks => {
     const verbatim = link?.verbatim;
-    const native = link?.takesOwnType ? link.native : undefined;
+    const native = link?.takesOwnType || (verbatim === 'all' && link!.from.length === 0) ? link!.native : undefined;
     return { ...(native && { native }), ...(verbatim && { verbatim }) };
   };
   const columns = schema?.columns.map((column) => ({ ...column, ...marksOf(links?.get(column.name)) }));

@@ -29,7 +29,7 @@ function limitsOf(native: string, { type }: ColumnType): Partial<Typed> {
   const fraction = FRACTIONS.get(native.split('_')[1] ?? '') ?? 6;
   if (fraction < 9 || type === 'time') return { fraction };
   const zone = type === 'timestamp' ? 'Z' : '';
-  return { fraction, min: `1677-09-22T00:00:00${zone}`, max: `2262-04-11T00:00:00${zone}` };
+  return { fraction, min: `1677-09-22T00:00:00${zone}`, max: `2262-04-11T23:47:16.854775806${zone}` };
 }
 
 export function typeOf(native: string): Typed {
@@ -47,6 +47,12 @@ export const duckdb: Dialect = {
   transactionalDdl: true,
   // Spelled as DuckDB spells it back.
   columnFor: (type) => typeOf(duckType(type).replace('TIMESTAMPTZ', 'TIMESTAMP WITH TIME ZONE')),
+  // A query's NULL has a type that no column can have.
+  columnsLike: async (columns) =>
+    columns.map(({ source, keyColumns }) =>
+      source.native.includes('"NULL"') || (keyColumns > 0 && source.type === 'json') ? undefined : source,
+    ),
+  parsesJson: ({ native }) => native !== 'JSON',
   cellText: ({ native }, standard) =>
     refusing(standard, [native === 'UUID' && [(text) => !UUID.test(text), 'is not a UUID']]),
   insertFrom: (table, columns, select) => standardInsert(duckdb, table, columns, select),

@@ -81,7 +81,14 @@ export function connectClient(settings: Settings, signal: AbortSignal): Promise<
 /** Everything that changes a value, or hides that one was changed, is fixed here, whatever the server's defaults are. */
 export function sessionStatement(settings: Settings, serverModes: string): string {
   const kept = serverModes.split(',').filter((mode) => SYNTAX_MODES.has(mode));
-  const modes = [...kept, 'STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO', 'NO_ENGINE_SUBSTITUTION'];
+  // A copy keeps the dates that its source holds, such as February 30. The encoder checks every other date.
+  const modes = [
+    ...kept,
+    'STRICT_ALL_TABLES',
+    'ALLOW_INVALID_DATES',
+    'NO_AUTO_VALUE_ON_ZERO',
+    'NO_ENGINE_SUBSTITUTION',
+  ];
   const variables = {
     sql_mode: `'${modes.join(',')}'`,
     time_zone: "'+00:00'",

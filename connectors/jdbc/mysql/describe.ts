@@ -135,9 +135,9 @@ export async function describeResult(session: Session, packets: readonly FieldPa
     if (schema && orgTable && !origins.has(place))
       origins.set(place, await columnsOf(session, { schema, name: orgTable }));
     const origin = origins.get(place)?.find((column) => column.name === orgName);
-    const { type, precision, scale, native } = origin ?? typeOf(nativeOf(packet));
+    const { type, native, ...limits } = origin ?? { ...typeOf(nativeOf(packet)), computed: true };
     const nullable = ((flags as number) & NOT_NULL) === 0;
-    fields.push({ name, type: extendedFormat === 'json' ? 'json' : type, precision, scale, native, nullable });
+    fields.push({ ...limits, name, type: extendedFormat === 'json' ? 'json' : type, native, nullable });
   }
   return fields;
 }

@@ -1,14 +1,19 @@
 import { Decimal } from '../../../sdk/index.js';
 import type { Value } from '../../../sdk/index.js';
+import { holdsAll } from '../copied-types.js';
 import type { Dialect, TableColumn } from '../dialect.js';
 import { OUTSIDE_LATIN1, refusing, sizesOf } from '../native-types.js';
 import type { Refusal } from '../native-types.js';
 import { joinSql, sql, standardInsert } from '../sql.js';
 import { keepsDigits } from '../write/value-writer.js';
-import { MARKS, columnFor } from './types.js';
+import { RAW_TEXT, charsetOf, columnsLike, hasRawText } from './copied-columns.js';
+import { MARKS, columnFor, labelsOf } from './types.js';
 
 /** Tells `a`, `A`, `á` and `a ` apart. Each server runs only its own comment. */
 const EXACT_TEXT = 'character set utf8mb4 /*M! collate utf8mb4_nopad_bin */ /*!80017 collate utf8mb4_0900_bin */';
+
+const exactText = (charset: string): string =>
+  charset === 'utf8mb4' ? EXACT_TEXT : `/*M! collate ${charset}_nopad_bin */ /*!80017 collate ${charset}_bin */`;
 
 const OUTSIDE_PLANE_0 = /[\u{10000}-\u{10ffff}]/u;
 const LACKED_BY = new Map([
@@ -31,9 +36,26 @@ function roundsInJson(text: string): boolean {
   });
 }
 
-function refusals({ type, native, precision, length }: TableColumn): (Refusal | false)[] {
+/** The server takes a set's member in any case, twice, or by its number. It refuses an unknown one itself. */
+function respellsSet(native: string): (text: string) => boolean {
+  const labels = labelsOf(native);
+  const folded = (label: string): string =>
+    label
+      .normalize('NFD')
+      .replaceAll(/\p{M}| +$/gu, '')
+      .toLowerCase();
+  const known = new Set(labels.map(folded));
+  return (text) =>
+    text
+      .split(',')
+      .some((member, index, all) =>
+        labels.includes(member) ? all.indexOf(member) < index : /^\d+$/.test(member) || known.has(folded(member)),
+      );
+}
+
+function refusals({ type, native, precision, length, isCopy }: TableColumn): (Refusal | false)[] {
   const [digits, scale] = sizesOf(native);
-  const charset = / character set (\w+)$/.exec(native)?.[1] ?? 'utf8mb4';
+  const charset = charsetOf(native);
   const lacked = LACKED_BY.get(charset);
   const mostBytes = MOST_BYTES.get(/^(\w*)(?:text|blob)/.exec(native)?.[1] ?? 'long');
   const bytesOf = (text: string, value: Value): number => {
@@ -43,7 +65,17 @@ function refusals({ type, native, precision, length }: TableColumn): (Refusal | 
   const isNumber = type === 'double' || type === 'decimal';
   return [
     type === 'double' && [(_, value) => !Number.isFinite(value), 'is NaN or infinite, which MySQL cannot store'],
+    native.startsWith('year') && [
+      (_, value) => Number(value) > 0 && Number(value) < 1901,
+      `is outside the range of ${native}`,
+    ],
+    native.startsWith('set(') && !isCopy && [respellsSet(native), `is not spelt as ${native} has it`],
+    native.startsWith('char(') && [
+      (text) => text.endsWith(' ') && text.length < length!,
+      `ends in a space, which ${native} would drop`,
+    ],
     isNumber &&
+      !isCopy &&
       precision === undefined &&
       scale !== undefined && [(text) => !Decimal.from(text).fit(digits, scale), `does not fit ${native}`],
     isNumber && native.includes('unsigned') && [(text) => text.startsWith('-'), `is outside the range of ${native}`],
@@ -52,6 +84,19 @@ function refusals({ type, native, precision, length }: TableColumn): (Refusal | 
     native.startsWith('binary') && [(text, value) => bytesOf(text, value) < length!, `would be padded by ${native}`],
     native === 'json' && [roundsInJson, 'has a number that json would round; longtext keeps it'],
   ];
+}
+
+const LARGEST_FLOAT = 3.4028234663852886e38;
+
+function textOf({ type, native, single }: TableColumn, standard: (value: Value) => string): (value: Value) => string {
+  // The session is in UTC, and the server takes no `Z`.
+  if (type === 'timestamp') return (value) => standard(value).slice(0, -1);
+  // `0` is the year 2000.
+  if (native.startsWith('year')) return (value) => standard(value).padStart(4, '0');
+  if (!single) return standard;
+  // The shortest text of the largest float lies above it.
+  return (value) =>
+    standard(Math.abs(Math.fround(value as number)) === LARGEST_FLOAT ? Math.fround(value as number) : value);
 }
 
 export const mysql: Dialect = {
@@ -69,16 +114,23 @@ export const mysql: Dialect = {
   transactionalDdl: false,
   columnFor,
 
-  declaredType({ type, native }) {
-    const mark = MARKS[type];
-    const isText = type === 'string' || type === 'json';
-    return `${native}${isText ? ` ${EXACT_TEXT}` : ''}${mark ? ` comment '${mark.comment}'` : ''}`;
+  columnsLike,
+
+  declaredType({ type, native, nullable }) {
+    const mark = MARKS[type]?.on.test(native) ? ` comment '${MARKS[type].comment}'` : '';
+    const collation = /^(?:(?:var)?char|\w*text|enum|set)\b/.test(native) ? ` ${exactText(charsetOf(native))}` : '';
+    // Older servers make a timestamp NOT NULL unless told otherwise.
+    return `${native}${collation}${nullable && native.startsWith('timestamp') ? ' null' : ''}${mark}`;
   },
 
-  cellText(column, standard) {
-    // The session is in UTC, and the server takes no `Z`.
-    const write = column.type === 'timestamp' ? (value: Value) => standard(value).slice(0, -1) : standard;
-    return refusing(write, refusals(column));
+  cellText: (column, standard) => refusing(textOf(column, standard), refusals(column)),
+  parsesJson: ({ native }) => native === 'json',
+
+  copiedCell(source, target) {
+    // Binary JSON can hold a decimal, which its text would turn into a double.
+    if (target.native === 'json' || !holdsAll(source, target)) return () => undefined;
+    if (source.type !== 'string') return (cell) => cell;
+    return (cell) => (hasRawText(target) ? RAW_TEXT + cell.slice(2) : undefined);
   },
 
   insertFrom: (table, columns, select) => standardInsert(mysql, table, columns, select),

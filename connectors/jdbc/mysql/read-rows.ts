@@ -1,13 +1,15 @@
 import mysql2 from 'mysql2';
 import type { Connection, FieldPacket, TypeCast } from 'mysql2';
 import type { Settings } from '../connection.js';
-import type { Field, Lines } from '../dialect.js';
+import type { Field, Lines, Selection } from '../dialect.js';
 import { shortestSingle } from '../native-types.js';
 import { RowQueue, plainCell } from '../row-queue.js';
 import type { CellWriter } from '../row-queue.js';
-import { render } from '../sql.js';
+import { render, selectStatement, sql } from '../sql.js';
 import type { Bound, Sql } from '../sql.js';
 import { NULL_CELL, bytesOfHex } from '../tabbed.js';
+import { RAW_TEXT, charsetOf, hasRawText } from './copied-columns.js';
+import { mysql } from './dialect.js';
 
 const { Types } = mysql2;
 
@@ -37,9 +39,26 @@ const isDay = ({ type }: Field): boolean => type === 'date' || type === 'datetim
 export const withNullDays = (fields: readonly Field[]): Field[] =>
   fields.map((field) => (isDay(field) ? { ...field, nullable: true } : field));
 
+/** The query for a selection's cells. */
+export function cellsStatement({ from, fields, where }: Selection): Sql {
+  const asText = (column: string, field: Field): string | undefined => {
+    // An expression of bits comes as bytes or as digits, and nothing says which.
+    if (field.native.startsWith('bit')) return `cast(${column} + 0 as unsigned)`;
+    if (!('table' in from) || !hasRawText(field)) return undefined;
+    const text = `convert(${column} using utf8mb4)`;
+    const isKept = `cast(convert(${text} using ${charsetOf(field.native)}) as binary) = cast(${column} as binary)`;
+    return `if(${isKept}, ${text}, concat(_utf8mb4 x'efbfbf', hex(${column})))`;
+  };
+  if ('table' in from || !fields.some((field) => asText('', field)))
+    return selectStatement(mysql, { from, fields, where }, asText);
+  // MariaDB keeps the order of an inner query only where it has a limit.
+  const query = sql`(${from.query}\n) /*M! limit 18446744073709551615 */`;
+  return selectStatement(mysql, { from: { query }, fields, where }, asText);
+}
+
 function cellWriter({ columnType }: FieldPacket, field: Field, zeroIsNull: boolean): CellWriter {
-  if (columnType === Types.FLOAT) return (value: number) => String(shortestSingle(value));
-  if (columnType === Types.BIT) return (value: Buffer) => String(BigInt(`0x0${value.toString('hex')}`));
+  if (columnType === Types.FLOAT) return (value: number) => plainCell(shortestSingle(value));
+  if (hasRawText(field)) return (value: string) => (value[0] === RAW_TEXT ? `\\x${value.slice(1)}` : plainCell(value));
   if (zeroIsNull && isDay(field)) return (value: string) => (value.startsWith('0000-00-00') ? NULL_CELL : value);
   return plainCell;
 }

@@ -16,7 +16,7 @@ import type {
   TableColumn,
   TableName,
 } from '../dialect.js';
-import { boundText, stagedList, quoteTable, selectStatement, sql } from '../sql.js';
+import { boundText, stagedList, quoteTable, sql } from '../sql.js';
 import type { Sql } from '../sql.js';
 import { cancelStatement, connectClient, lockSeconds, sessionStatement } from './connect.js';
 import type { Client } from './connect.js';
@@ -25,7 +25,7 @@ import { mysql } from './dialect.js';
 import { DISCONNECTING, explain, serverError } from './errors.js';
 import type { DriverError } from './errors.js';
 import { insertRows, loadData } from './load.js';
-import { prepared, readRows, readsZeroAsNull, withNullDays } from './read-rows.js';
+import { cellsStatement, prepared, readRows, readsZeroAsNull, withNullDays } from './read-rows.js';
 import { vitalsOf } from './vitals.js';
 
 const LOCK_WAIT_TIMEOUT = 1205;
@@ -116,7 +116,7 @@ export class MysqlSession implements Session {
 
   stream(selection: Selection, fetchSize: number): AsyncIterable<Lines> {
     const options = { fetchSize, zeroIsNull: this.#zeroIsNull };
-    const statement = selectStatement(mysql, selection);
+    const statement = cellsStatement(selection);
     return this.#calls.stream(() => readRows(this.#client.connection, statement, selection.fields, options));
   }
 

@@ -20,7 +20,7 @@ const INTEGER_BITS = new Map([
 const TIMESTAMP_RANGE = { min: '1970-01-01T00:00:01Z', max: '2038-01-19T03:14:07.999999Z' };
 const LABEL_ESCAPES: Record<string, string> = { n: '\n', r: '\r', 0: '\0' };
 
-function labelsOf(native: string): string[] {
+export function labelsOf(native: string): string[] {
   return [...native.matchAll(/'((?:[^'\\]|''|\\.)*)'/gs)].map(([, label]) =>
     label!.replaceAll(/''|\\(.)/gs, (_, escaped = "'") => LABEL_ESCAPES[escaped] ?? escaped),
   );
@@ -40,7 +40,7 @@ function unmarked(native: string): Omit<Typed, 'native'> {
     case 'bit':
       return size === 1 ? { type: 'boolean' } : wholeNumber(size!, true);
     case 'year':
-      return { type: 'int', min: '1901', max: '2155' };
+      return { type: 'int', min: '0', max: '2155' };
     case 'decimal':
       return size! <= 38 ? { type: 'decimal', precision: size, scale } : { type: 'decimal' };
     case 'float':
@@ -61,7 +61,8 @@ function unmarked(native: string): Omit<Typed, 'native'> {
     case 'varbinary':
       return { type: 'bytes', length: size };
     case 'enum':
-      return { type: 'string', labels: labelsOf(native) };
+      // The catalog shows a character beyond the first plane as `?`, so only the server can judge such a label.
+      return { type: 'string', labels: native.includes('?') ? undefined : labelsOf(native) };
     default:
       return { type: /blob|geom|point|linestring|polygon|vector/.test(name) ? 'bytes' : 'string' };
   }

@@ -1,8 +1,6 @@
 import type pg from 'pg';
-import type { Typed } from '../native-types.js';
 import { numbered } from '../sql.js';
 import type { Bound, Sql } from '../sql.js';
-import { typeOf } from './types.js';
 
 export interface Description {
   readonly parameters: readonly number[];
@@ -68,27 +66,4 @@ export async function describe(client: pg.Client, statement: Sql, inTransaction:
     }
   }
   throw failure;
-}
-
-/** Types by their ids and modifiers, with a domain as its base type. */
-export async function typesOf(
-  client: pg.Client,
-  ids: readonly number[],
-  modifiers: readonly number[],
-): Promise<Typed[]> {
-  const { rows } = await client.query<[string, string | null, string]>({
-    rowMode: 'array',
-    values: [ids, modifiers],
-    text: `with recursive base (id, modifier, place) as (
-        select * from unnest($1::oid[], $2::int[]) with ordinality
-        union all
-        select t.typbasetype, t.typtypmod, place from base join pg_type t on t.oid = id where t.typtype = 'd')
-      select format_type(id, modifier), (select json_agg(enumlabel) from pg_enum where enumtypid = id), 12.34::money
-      from base join pg_type t on t.oid = id where t.typtype <> 'd' order by place`,
-  });
-  return rows.map(([native, labels, price]) => {
-    // In a locale that writes money another way, it is read and written as that locale's text.
-    if (native === 'money' && !/12\.34(?!\d)/.test(price)) return { type: 'string', native };
-    return labels === null ? typeOf(native) : { type: 'string', native, labels: JSON.parse(labels) as string[] };
-  });
 }

@@ -20,8 +20,9 @@ import type {
 import { boundText, columnList, doubleQuote, numbered, quoteTable, selectStatement, sql, stagedList } from '../sql.js';
 import type { Sql } from '../sql.js';
 import { connectClient } from './connect.js';
+import { typesOf } from './catalog-types.js';
 import { copyOut } from './copy-out.js';
-import { describe, typesOf } from './describe.js';
+import { describe } from './describe.js';
 import { postgres } from './dialect.js';
 import { callsOn } from './link.js';
 

@@ -10,7 +10,7 @@ const PLAIN = new Map<string, Omit<Typed, 'native'>>([
   ['real', { type: 'double', single: true }],
   ['double precision', { type: 'double' }],
   ['numeric', { type: 'decimal' }],
-  ['money', { type: 'decimal', precision: 19, scale: 2 }],
+  ['money', { type: 'decimal', precision: 19, scale: 2, min: '-92233720368547758.08', max: '92233720368547758.07' }],
   ['date', { type: 'date' }],
   ['time without time zone', { type: 'time', fraction: 6 }],
   ['timestamp without time zone', { type: 'datetime', fraction: 6 }],

@@ -1,15 +1,20 @@
 import {
   DataError,
   Invalid,
+  NativeValue,
   matchFields,
   rowLiteral,
   textReader,
   textWriter,
   valueReader,
 } from '../../../sdk/index.js';
-import type { Column, Decoded, Decoder, Schema, TypeName, Value } from '../../../sdk/index.js';
+import type { Column, Decoded, Decoder, JsonData, Schema, TypeName, Value } from '../../../sdk/index.js';
 import { asBuffer } from '../../as-buffer.js';
-import { NULL_CELL, bytesOfHex, unescapeCell } from '../tabbed.js';
+import { sourceTypeOf } from '../copied-types.js';
+import { repeatsKey } from '../json-text.js';
+import { NUMBER_CELL } from '../sqlite/storage-classes.js';
+import { affinityOf } from '../sqlite/types.js';
+import { NULL_CELL, TEXT_MARK, bytesOfHex, unescapeCell } from '../tabbed.js';
 
 /** The columns of a chunk. A type of `string` promises nothing about the text. */
 export type Layout = { readonly version: 1; readonly fields: readonly string[]; readonly types: readonly TypeName[] };
@@ -59,21 +64,86 @@ function escapedReader(column: Column, stored: TypeName, plain: CellReader, time
     if (hex.startsWith('\\x')) {
       if (column.type !== 'bytes') return new Invalid(`holds binary data, not ${column.type}`, column.name);
       const bytes = bytesOfHex(hex);
-      return bytes.length * 2 + 2 === hex.length ? new Uint8Array(bytes) : new Invalid('is not hex', column.name);
+      return bytes.length * 2 + 2 === hex.replace(TEXT_MARK, '').length
+        ? new Uint8Array(bytes)
+        : new Invalid('is not hex', column.name);
     }
     const value = unescapeCell(cell)!;
     return plain(value, 0, value.length);
   };
 }
 
+/** Rejects a document that would reach a sink as another. */
+function parsedReader(column: Column, read: CellReader): CellReader {
+  const refuse = (what: string): Invalid =>
+    new Invalid(
+      `the document ${what}, which is lost where a stage reads the column; in the source's schema, declare it string to keep its text, or json to accept that`,
+      column.name,
+    );
+  return (text, start, end) => {
+    const value = read(text, start, end);
+    if (value === null || (value instanceof Invalid && text.slice(start, end) === 'null'))
+      return refuse("is JSON's null");
+    return !(value instanceof Invalid) && repeatsKey(text.slice(start, end), value as JsonData)
+      ? refuse('has a key twice')
+      : value;
+  };
+}
+
+type CellReaders = { readonly plain: CellReader; readonly escaped: CellReader };
+
+/** In SQLite, the test for a cell whose typed value would be stored again as it was. */
+function storedAlike(column: Column): (value: Value, cell: string) => boolean {
+  const affinity = affinityOf(sourceTypeOf(column)!.native);
+  if (column.type === 'string') return () => affinity === 'text';
+  if (column.type === 'double') return (_, cell) => affinity === 'real' && NUMBER_CELL.test(cell);
+  if (column.type === 'bytes') return (_, cell) => cell.startsWith('\\x') && !cell.endsWith(TEXT_MARK);
+  if (column.type === 'json' || column.type === 'decimal') return () => false;
+  if (affinity === 'text' && (column.type === 'int64' || column.type === 'boolean')) return () => false;
+  const write = column.type === 'boolean' ? (value: Value) => (value ? '1' : '0') : textWriter(column);
+  return (value, cell) => write(value) === cell;
+}
+
+/** Gives a `NativeValue` for a cell that the column's type would refuse or change. */
+function keepingNative(column: Column, { plain, escaped }: CellReaders): CellReaders {
+  const isAlike = column.native?.system === 'sqlite' ? storedAlike(column) : undefined;
+  const keeping =
+    (read: CellReader): CellReader =>
+    (text, start, end) => {
+      const value = read(text, start, end);
+      if (!(value instanceof Invalid) && !isAlike) return value;
+      const cell = text.slice(start, end);
+      if (cell === NULL_CELL || (!(value instanceof Invalid) && isAlike!(value, cell))) return value;
+      return new NativeValue(cell, false);
+    };
+  // Text has no value to refuse but for bytes, which are escaped.
+  return { plain: column.type === 'string' && !isAlike ? plain : keeping(plain), escaped: keeping(escaped) };
+}
+
+function cellReaders(column: Column, stored: TypeName, timezone: string | undefined): CellReaders {
+  const { type, verbatim } = column;
+  let plain = plainReader(column, stored, timezone);
+  const isDocument =
+    type === 'json' && (verbatim === 'json' || (verbatim === 'all' && column.native?.system !== 'sqlite'));
+  if (verbatim === 'blocked') plain = parsedReader(column, plain);
+  else if (isDocument) {
+    const check = verbatim === 'json' ? plainReader({ ...column, nullable: true }, stored, timezone) : undefined;
+    plain = (text, start, end) => {
+      const parsed = check?.(text, start, end);
+      return parsed instanceof Invalid ? parsed : new NativeValue(text.slice(start, end), true);
+    };
+  }
+  const readers = { plain, escaped: escapedReader(column, stored, plain, timezone) };
+  return verbatim === 'all' && !isDocument ? keepingNative(column, readers) : readers;
+}
+
 export function compileLines(schema: Schema, { fields, types }: Layout, timezone: string | undefined): LinesReader {
   const { indexes, problems } = matchFields(schema, fields);
   if (problems[0]) throw new DataError(problems[0].message, { hint: problems[0].hint });
-  const readers = schema.columns.map((column, index) => {
+  const readers = schema.columns.map((column, index): CellReaders | { absent: unknown } => {
     const stored = types[indexes[index]!];
     if (stored === undefined) return { absent: valueReader(column, timezone) };
-    const plain = plainReader(column, stored, timezone);
-    return { plain, escaped: escapedReader(column, stored, plain, timezone) };
+    return cellReaders(column, stored, timezone);
   });
   const last = fields.length - 1;
   // `tab` and `slash` are the next of their kind, so the text is searched once for each.

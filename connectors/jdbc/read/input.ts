@@ -1,7 +1,8 @@
 import { ConfigError, didYouMean } from '../../../sdk/index.js';
 import type { Column, RunContext } from '../../../sdk/index.js';
 import { bindParams } from '../bind-params.js';
-import type { Dialect, Field, ListedTable, Selection, Session } from '../dialect.js';
+import { columnOf } from '../copied-types.js';
+import type { Dialect, DialectName, Field, ListedTable, Selection, Session } from '../dialect.js';
 import { findTable, parseTableName, requireColumn, shortLabel, tableLabel } from '../names.js';
 import { fromClause, sql } from '../sql.js';
 import type { Sql } from '../sql.js';
@@ -89,10 +90,8 @@ export async function describeInput(
 }
 
 /** The input's own types, for a stage with no contract. */
-export async function discoverColumns(session: Session, input: Input): Promise<Column[]> {
-  return ((await session.examine?.(input)) ?? input.fields).map(({ name, type, precision, scale, nullable }) => {
-    return { name, type, nullable, ...(precision !== undefined && { precision, scale }) };
-  });
+export async function discoverColumns(session: Session, input: Input, system: DialectName): Promise<Column[]> {
+  return ((await session.examine?.(input)) ?? input.fields).map((field) => columnOf(field, system));
 }
 
 /** Questions about an input's rows. */

@@ -1,9 +1,10 @@
-import { Invalid } from '../../../sdk/index.js';
+import { Invalid, typeLabel } from '../../../sdk/index.js';
 import type { Decimal } from '../../../sdk/index.js';
 import type { Dialect } from '../dialect.js';
 import { doubleQuote, standardInsert, standardUpdate } from '../sql.js';
 import { keepsDigits } from '../write/value-writer.js';
-import { affinityOf, columnFor } from './types.js';
+import { markedCell } from './storage-classes.js';
+import { affinityOf, columnFor, storageOf, typeOf } from './types.js';
 
 const NUMBER = /^\s*[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?\s*$/i;
 
@@ -16,6 +17,21 @@ export const sqlite: Dialect = {
   lacksSchemas: true,
   transactionalDdl: true,
   columnFor,
+  // Only a STRICT table takes ANY to mean no affinity.
+  columnsLike: async (columns) =>
+    columns.map(({ source }) => ({ ...source, native: source.native.replace(/^ANY$/i, '') })),
+  // A declared type is any text.
+  declaredType: ({ native }) => (/^(?:\w+(?: ?\([\d, ]+\))?)?$/.test(native) ? native : doubleQuote(native)),
+
+  copiedCell(source, target) {
+    const [from, to] = [affinityOf(source.native), affinityOf(target.native)];
+    const isAlike = from === to && typeLabel(typeOf(source.native)) === typeLabel(typeOf(target.native));
+    // Times compare as text, so those that an earlier load wrote in jdf's own form are joined by more of that form.
+    const hasOtherForm = source.example?.[10] === ' ' && target.example?.[10] === 'T';
+    const keepsAll = (isAlike || (to === 'none' && target.type === 'string')) && !hasOtherForm;
+    const usual = storageOf(target);
+    return (cell) => (keepsAll ? markedCell(cell, from, usual) : undefined);
+  },
 
   cellText({ type, native, scale }, standard) {
     const converts = affinityOf(native) === 'numeric';

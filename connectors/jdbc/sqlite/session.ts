@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { ConfigError, typeOfParam } from '../../../sdk/index.js';
-import type { Piece, TypeName } from '../../../sdk/index.js';
+import type { Piece } from '../../../sdk/index.js';
 import type { Settings } from '../connection.js';
 import { ROW_NUMBER } from '../dialect.js';
 import type {
@@ -20,8 +20,9 @@ import type { Bound, Sql } from '../sql.js';
 import { bytesOfHex } from '../tabbed.js';
 import { sqlite } from './dialect.js';
 import { Helper } from './helper.js';
-import type { Storage, Stored } from './sqlite.thread.js';
-import { affinityOf, typeOf } from './types.js';
+import type { Stored } from './sqlite.thread.js';
+import { flaggingNul, inHex } from './storage-classes.js';
+import { affinityOf, storageOf, typeOf } from './types.js';
 
 function numberOf(text: string): bigint | number {
   return /^-?\d+$/.test(text) && BigInt.asIntN(64, BigInt(text)) === BigInt(text) ? BigInt(text) : Number(text);
@@ -45,19 +46,6 @@ function prepared(statement: Sql): [text: string, values: Stored[]] {
   const { text, values } = render(statement, (_, index) => `?${index + 1}`);
   return [text, values.map(storedValue)];
 }
-
-/** The driver would cut text at a NUL. As bytes it is rejected, or read whole by a `bytes` column. */
-function keepingNul(column: string, { type }: Field): string | undefined {
-  if (type !== 'string' && type !== 'json') return undefined;
-  return `iif(typeof(${column}) = 'text' and instr(${column}, char(0)), cast(${column} as blob), ${column})`;
-}
-
-const STORAGE: Partial<Record<TypeName, Storage>> = {
-  int64: 'integer',
-  boolean: 'integer',
-  double: 'real',
-  bytes: 'blob',
-};
 
 export class SqliteSession implements Session {
   readonly #settings: Settings;
@@ -119,7 +107,12 @@ export class SqliteSession implements Session {
 
   async describeQuery(query: Sql): Promise<Field[]> {
     const columns = await (await this.#connected()).call('columns', prepared(query)[0]);
-    return columns.map(({ name, type }) => ({ ...typeOf(type ?? ''), name, nullable: true }));
+    return columns.map(({ name, type, table }) => ({
+      ...typeOf(type ?? ''),
+      name,
+      nullable: true,
+      computed: table === null,
+    }));
   }
 
   async examine({ from, fields }: Selection): Promise<Field[]> {
@@ -164,7 +157,11 @@ export class SqliteSession implements Session {
 
   async *stream(selection: Selection, fetchSize: number): AsyncGenerator<Lines> {
     const helper = await this.#connected();
-    await helper.call('start', ...prepared(selectStatement(sqlite, selection, keepingNul)));
+    const [quick, careful] = [flaggingNul, inHex].map((convert) =>
+      prepared(selectStatement(sqlite, selection, convert)),
+    );
+    const natives = selection.fields.map(({ computed, native }) => (computed ? undefined : native));
+    await helper.call('start', quick![0], careful![0], quick![1], natives);
     for (let done = false; !done;) {
       const fetched = await helper.call('fetch', fetchSize);
       done = fetched.done;
@@ -180,7 +177,7 @@ export class SqliteSession implements Session {
   async load(table: string, columns: readonly TableColumn[], pieces: AsyncIterable<Piece>): Promise<number> {
     const helper = await this.#connected();
     const into = `${table} (${columnList(sqlite, columns)})`;
-    const storage = columns.map(({ type }) => STORAGE[type] ?? 'text');
+    const storage = columns.map(storageOf);
     let rows = 0;
     for await (const { bytes } of pieces) rows += await helper.call('insert', into, storage, bytes);
     return rows;

@@ -1,19 +1,32 @@
 // The other end of helper.ts: one SQLite connection, which answers one call at a time.
+import { TextDecoder } from 'node:util';
 import { DatabaseSync } from '@photostructure/sqlite';
 import type { DatabaseSyncInstance, StatementColumnMetadata, StatementSyncInstance } from '@photostructure/sqlite';
 import type { Lines } from '../dialect.js';
-import { CHUNK_BYTES, NULL_CELL, bytesCell, bytesOfHex, escapeCell, parseLines } from '../tabbed.js';
+import {
+  CHUNK_BYTES,
+  NULL_CELL,
+  REAL_MARK,
+  TEXT_MARK,
+  bytesCell,
+  bytesOfHex,
+  escapeCell,
+  linesOf,
+  unescapeCell,
+} from '../tabbed.js';
+import { NUMBER_CELL, REPLACEMENT, STORAGE_OF_MARK, isInteger } from './storage-classes.js';
+import type { Storage } from './storage-classes.js';
+import { affinityOf } from './types.js';
+import type { Affinity } from './types.js';
 
 export type Stored = null | bigint | number | string | Uint8Array;
-export type Storage = 'integer' | 'real' | 'blob' | 'text';
 export interface Reply {
   readonly value?: unknown;
   readonly error?: { readonly message: string; readonly code: number };
 }
 
 let database: DatabaseSyncInstance;
-// The iterator doesn't keep its statement alive: were that collected, the next step would crash the process.
-let cursor: { readonly statement: StatementSyncInstance; readonly rows: Iterator<Stored[]> } | undefined;
+let cursor: Cursor | undefined;
 
 function prepare(text: string): StatementSyncInstance {
   const statement = database.prepare(text);
@@ -22,10 +35,76 @@ function prepare(text: string): StatementSyncInstance {
   return statement;
 }
 
-function cellOf(value: Stored): string {
-  if (typeof value === 'string') return escapeCell(value);
+function textOfHex(hex: string, encoding: TextDecoder): string {
+  try {
+    const text = encoding.decode(Buffer.from(hex, 'hex'));
+    if (!text.includes('\0')) return escapeCell(text);
+  } catch {
+    // It is not text in the database's encoding.
+  }
+  return `\\x${hex.toLowerCase()}${TEXT_MARK}`;
+}
+
+/** With no `affinity`, as for an expression, no cell gets a mark. `encoding` is that of text in hex. */
+function cellOf(value: Stored, affinity: Affinity | undefined, encoding: TextDecoder | undefined): string {
+  if (typeof value === 'string') {
+    if (encoding && value.charCodeAt(0) > 0x7f) return textOfHex(value.slice(1), encoding);
+    return affinity && affinity !== 'text' && NUMBER_CELL.test(value) ? TEXT_MARK + value : escapeCell(value);
+  }
   if (value === null) return NULL_CELL;
-  return typeof value === 'object' ? bytesCell(value) : String(value);
+  if (typeof value === 'object') return bytesCell(value);
+  if (typeof value === 'bigint' || affinity !== 'none') return String(value);
+  const text = Object.is(value, -0) ? '-0' : String(value);
+  return isInteger(text) ? REAL_MARK + text : text;
+}
+
+/** The lines of a query, by its quick form until that meets text which the driver changes, and then by its careful one. */
+class Cursor {
+  readonly #careful: string;
+  readonly #values: Stored[];
+  readonly #affinities: (Affinity | undefined)[];
+  // The iterator doesn't keep its statement alive: were that collected, the next step would crash the process.
+  #running: { readonly statement: StatementSyncInstance; readonly rows: Iterator<Stored[]> };
+  #encoding: TextDecoder | undefined;
+  #given = 0;
+
+  constructor(quick: string, careful: string, values: Stored[], natives: (string | undefined)[]) {
+    this.#careful = careful;
+    this.#values = values;
+    this.#affinities = natives.map((native) => (native === undefined ? undefined : affinityOf(native)));
+    this.#running = this.#run(quick);
+    // Such a query gives other rows when it is run again.
+    if (/\brandom/i.test(quick)) this.#goOnCarefully();
+  }
+
+  next(): string | undefined {
+    const { value: row, done } = this.#running.rows.next();
+    if (done) return undefined;
+    const line = row.map((value, index) => cellOf(value, this.#affinities[index], this.#encoding)).join('\t');
+    if (!this.#encoding && line.includes(REPLACEMENT)) {
+      this.#goOnCarefully();
+      return this.next();
+    }
+    this.#given++;
+    return line;
+  }
+
+  close(): void {
+    this.#running.rows.return?.();
+  }
+
+  #run(text: string): { statement: StatementSyncInstance; rows: Iterator<Stored[]> } {
+    const statement = prepare(text);
+    return { statement, rows: statement.iterate(...this.#values) };
+  }
+
+  #goOnCarefully(): void {
+    this.close();
+    const [[name]] = prepare('pragma encoding').all() as [[string]];
+    this.#encoding = new TextDecoder(name, { fatal: true, ignoreBOM: true });
+    this.#running = this.#run(this.#careful);
+    for (let skipped = 0; skipped < this.#given; skipped++) this.#running.rows.next();
+  }
 }
 
 const FROM_TEXT: Record<Storage, (text: string) => Stored> = {
@@ -39,6 +118,22 @@ const FROM_TEXT: Record<Storage, (text: string) => Stored> = {
 // which is exact, and the statement divides it again.
 const SCALE = 2 ** 1023;
 const asFraction = (value: number): Stored[] => (Math.abs(value) < 1 ? [value * SCALE, SCALE] : [value, 1]);
+
+const MARKED = /(?:^|\t)\\[TRIx]/;
+
+/** A value of any class, from two parameters: as it is with NULL, as text with 0, and else as a fraction. */
+function anyValue(_: unknown, index: number): string {
+  const [value, by] = [`?${2 * index + 1}`, `?${2 * index + 2}`];
+  return `case when ${by} is null then ${value} when ${by} = 0 then cast(${value} as text) else cast(${value} as real) / ${by} end`;
+}
+
+function withClass(cell: string, usual: Storage): Stored[] {
+  if (cell.startsWith('\\x')) return [bytesOfHex(cell), cell.endsWith(TEXT_MARK) ? 0 : null];
+  const storage = STORAGE_OF_MARK.get(cell.slice(0, 2)) ?? usual;
+  const text = unescapeCell(cell);
+  if (text === null) return [null, null];
+  return storage === 'real' ? asFraction(Number(text)) : [FROM_TEXT[storage](text), null];
+}
 
 /** Text that sorts as the decimal does: its digits in fixed places, and their complement for a negative one. */
 function decimalOrder(value: Stored): string | null {
@@ -62,18 +157,17 @@ const calls = {
 
   columns: (text: string): StatementColumnMetadata[] => prepare(text).columns(),
 
-  start(text: string, values: Stored[]): void {
-    const statement = prepare(text);
-    cursor = { statement, rows: statement.iterate(...values) };
+  start(quick: string, careful: string, values: Stored[], natives: (string | undefined)[]): void {
+    cursor = new Cursor(quick, careful, values, natives);
   },
 
   fetch(most: number): Lines & { done: boolean } {
     let text = '';
     let records = 0;
     for (; records < most && text.length < CHUNK_BYTES; records++) {
-      const { value: row, done } = cursor!.rows.next();
-      if (done) return { bytes: Buffer.from(text), records, done };
-      text += `${row.map(cellOf).join('\t')}\n`;
+      const line = cursor!.next();
+      if (line === undefined) return { bytes: Buffer.from(text), records, done: true };
+      text += `${line}\n`;
     }
     return { bytes: Buffer.from(text), records, done: false };
   },
@@ -83,10 +177,18 @@ const calls = {
     const marks = storage.map((kind) => (kind === 'real' ? 'cast(? as real) / ?' : '?'));
     const statement = database.prepare(`insert into ${into} values (${marks.join(', ')})`);
     const readers = storage.map((kind) => FROM_TEXT[kind]);
+    let anyClass: StatementSyncInstance | undefined;
     let changed = 0;
-    for (const cells of parseLines(bytes)) {
+    for (const line of linesOf(bytes)) {
+      const cells = line.split('\t');
+      if (line.includes('\\') && MARKED.test(line)) {
+        anyClass ??= database.prepare(`insert into ${into} values (${storage.map(anyValue).join(', ')})`);
+        changed += anyClass.run(...cells.flatMap((cell, index) => withClass(cell, storage[index]!))).changes;
+        continue;
+      }
       const values: Stored[] = [];
-      cells.forEach((cell, index) => {
+      cells.forEach((escaped, index) => {
+        const cell = unescapeCell(escaped);
         const value = cell === null ? null : readers[index]!(cell);
         if (storage[index] !== 'real') values.push(value);
         else values.push(...(value === null ? [null, 1] : asFraction(value as number)));
@@ -111,7 +213,7 @@ process.on('message', ({ name, args }: { name: keyof Calls; args: unknown[] }) =
 });
 
 process.on('disconnect', () => {
-  cursor?.rows.return?.();
+  cursor?.close();
   database?.close();
 });
 

@@ -1,10 +1,11 @@
 import type { ColumnType, TypeName } from '../../../sdk/index.js';
-import type { TableColumn } from '../dialect.js';
+import type { Typed } from '../native-types.js';
+import type { Storage } from './storage-classes.js';
 
-type Typed = Omit<TableColumn, 'name' | 'nullable'>;
+export type Affinity = 'integer' | 'text' | 'none' | 'real' | 'numeric';
 
 /** How SQLite converts what is stored in a column of this declared type (https://sqlite.org/datatype3.html, 3.1). */
-export function affinityOf(declared: string): 'integer' | 'text' | 'none' | 'real' | 'numeric' {
+export function affinityOf(declared: string): Affinity {
   if (/INT/i.test(declared)) return 'integer';
   if (/CHAR|CLOB|TEXT/i.test(declared)) return 'text';
   if (/BLOB|^$|^ANY$/i.test(declared)) return 'none';
@@ -30,6 +31,16 @@ export function typeOf(native: string): Typed {
   const sized = type === 'decimal' && Number(precision) <= 38 && Number(scale) <= Number(precision);
   return sized ? { type, native, precision: Number(precision), scale: Number(scale) } : { type, native };
 }
+
+const STORAGE: Partial<Record<TypeName, Storage>> = {
+  int64: 'integer',
+  boolean: 'integer',
+  double: 'real',
+  bytes: 'blob',
+};
+
+/** How the cells of a column are stored, unless they have a mark. */
+export const storageOf = ({ type }: ColumnType): Storage => STORAGE[type] ?? 'text';
 
 // `_TEXT` gives TEXT affinity. A plain DECIMAL or JSON column would turn its numbers into doubles.
 const DECLARED: Record<TypeName, string> = {

@@ -1,12 +1,13 @@
-import { CHANGE_COLUMN, DataError, Invalid } from '../../../sdk/index.js';
-import type { Encoder, EncoderContext, Row } from '../../../sdk/index.js';
+import { CHANGE_COLUMN, DataError, Invalid, NativeValue } from '../../../sdk/index.js';
+import type { Column, Encoder, EncoderContext, Row } from '../../../sdk/index.js';
 import { MARKS } from '../dialect.js';
-import type { TableColumn } from '../dialect.js';
+import type { Dialect, TableColumn } from '../dialect.js';
 import { loadDialect } from '../dialects.js';
 import { tableLabel } from '../names.js';
 import { valueWriter } from './value-writer.js';
 import type { ValueWriter } from './value-writer.js';
 import { LineBuffer } from './line-buffer.js';
+import { documentWriter, nativeWriter } from './native-writer.js';
 import { writtenSchema } from './options.js';
 import type { Target } from './target.js';
 
@@ -24,19 +25,41 @@ function onNull({ name, nullable }: TableColumn, index: number, { key, mode, tab
   return `if (change !== 'upsert') lines.nullCell(); else { ${otherwise} }`;
 }
 
+/** The code that writes what a call gives: text, or the reason why not. */
+const onText = (call: string, index: number, isEscaped: boolean): string => `const text = ${call};
+    if (typeof text !== 'string') { reject(index, ${index}, text.reason); continue; }
+    if (!lines.cell(text, ${isEscaped})) { reject(index, ${index}, 'holds half of a surrogate pair, which is not Unicode text'); continue; }`;
+
 /** The code that writes `value`. */
 function onValue({ type }: TableColumn, index: number, { isStandard }: ValueWriter): string {
   if (isStandard && (type === 'decimal' || type === 'timestamp')) return `lines.${type}Cell(value);`;
-  return `const text = text${index}(value);
-    if (typeof text !== 'string') { reject(index, ${index}, text.reason); continue; }
-    if (!lines.cell(text)) { reject(index, ${index}, 'holds half of a surrogate pair, which is not Unicode text'); continue; }`;
+  return onText(`text${index}(value)`, index, false);
+}
+
+type Writer = ValueWriter & { readonly native?: ReturnType<typeof nativeWriter> };
+
+function writerOf(
+  column: Column,
+  index: number,
+  target: Target,
+  dialect: Dialect,
+  timezone: string | undefined,
+): Writer {
+  const into = target.columns[index]!;
+  const native = column.verbatim && nativeWriter(column, into, dialect, timezone);
+  if (column.type === 'string' && into.type === 'json') {
+    const write = documentWriter(column, into, dialect, timezone);
+    return { fit: (value) => value, text: (value) => write(value as string), isStandard: false, native };
+  }
+  // A mirror must equal its source in every column.
+  return { ...valueWriter(column, into, dialect, timezone, target.changes || target.key.includes(into.name)), native };
 }
 
 export async function createEncoder(context: EncoderContext<unknown, Target>): Promise<Encoder> {
   const { target, timezone } = context;
   const schema = writtenSchema(context.schema);
   const dialect = await loadDialect(target.dialect);
-  const writers = schema.columns.map((column, index) => valueWriter(column, target.columns[index]!, dialect, timezone));
+  const writers = schema.columns.map((column, index) => writerOf(column, index, target, dialect, timezone));
   const fail = (column: number): never => {
     const where = `column "${schema.names[column]}", which table ${tableLabel(target.table)} does not allow`;
     throw new DataError(`a row has NULL in ${where}; the old rows remain`, {
@@ -47,6 +70,7 @@ export async function createEncoder(context: EncoderContext<unknown, Target>): P
     (name, i) => `
       const v${i} = row[${JSON.stringify(name)}];
       if (v${i} === null) { ${onNull(target.columns[i]!, i, target)} }
+      ${writers[i]!.native ? `else if (v${i} instanceof NativeValue) { ${onText(`native${i}(v${i})`, i, true)} }` : ''}
       else {
         const value = fit${i}(v${i});
         if (value instanceof Invalid) { reject(index, ${i}, value.reason); continue; }
@@ -54,7 +78,7 @@ export async function createEncoder(context: EncoderContext<unknown, Target>): P
       }`,
   );
   const source = `
-    const [${writers.map((_, i) => `{ fit: fit${i}, text: text${i} }`).join(', ')}] = writers;
+    const [${writers.map((_, i) => `{ fit: fit${i}, text: text${i}, native: native${i} }`).join(', ')}] = writers;
     return (rows, lines, reject) => {
       for (let index = 0; index < rows.length; index++) {
         const row = rows[index];
@@ -64,7 +88,13 @@ export async function createEncoder(context: EncoderContext<unknown, Target>): P
         lines.endLine();
       }
     };`;
-  const encode = new Function('writers', 'fail', 'Invalid', 'MARKS', source)(writers, fail, Invalid, MARKS) as Encode;
+  const encode = new Function('writers', 'fail', 'Invalid', 'NativeValue', 'MARKS', source)(
+    writers,
+    fail,
+    Invalid,
+    NativeValue,
+    MARKS,
+  ) as Encode;
   const lines = new LineBuffer();
   return (rows, reject) => {
     let kept = rows.length;

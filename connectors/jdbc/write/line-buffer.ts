@@ -14,13 +14,13 @@ export class LineBuffer {
   readonly #dayText = new Uint8Array(11);
 
   /** Adds a cell. False where the text has half of a surrogate pair, which UTF-8 can't hold. */
-  cell(text: string): boolean {
+  cell(text: string, isEscaped = false): boolean {
     const bytes = this.#room(text.length * 3 + 1);
     let at = this.#at;
     for (let index = 0; index < text.length; index++) {
       const unit = text.charCodeAt(index);
       if (unit < 0x80) {
-        if (unit === BACKSLASH || unit === TAB || unit === LINE_FEED || unit === RETURN) {
+        if ((unit === BACKSLASH && !isEscaped) || unit === TAB || unit === LINE_FEED || unit === RETURN) {
           bytes[at++] = BACKSLASH;
           bytes[at++] = code(unit === TAB ? 't' : unit === LINE_FEED ? 'n' : unit === RETURN ? 'r' : '\\');
         } else bytes[at++] = unit;

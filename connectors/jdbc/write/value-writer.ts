@@ -1,7 +1,7 @@
 import { Invalid, compareValues, textReader, textWriter, typeLabel } from '../../../sdk/index.js';
 import type { Column, Decimal, Timestamp, TypeName, Value } from '../../../sdk/index.js';
 import type { Dialect, TableColumn } from '../dialect.js';
-import { shortestSingle } from '../native-types.js';
+import { fitsSingle } from '../native-types.js';
 import { bytesCell } from '../tabbed.js';
 
 type Step = (value: Value) => Value | Invalid;
@@ -57,9 +57,22 @@ const significant = (text: string): string =>
 /** Whether the double reads back as the number that the text gives. */
 export const keepsDigits = (text: string, value: number): boolean => significant(text) === significant(String(value));
 
-/** A 32-bit column prints the shortest text that finds its value again, so 0.1 survives and 0.123456789 doesn't. */
-const fitsSingle = (value: number): boolean =>
-  Object.is(Math.fround(value), value) || shortestSingle(Math.fround(value)) === value;
+/** The checks that keep two values of a key from becoming one in a column of another type. */
+function keyCheck({ type }: Column, target: TableColumn, timezone: string | undefined): Step | undefined {
+  if (type === 'string' && NUMBERS.includes(target.type)) {
+    const problem = new Invalid(`the value starts with a zero, which ${target.native} would drop`);
+    return (value) => (/^\s*[+-]?0\d/.test(value as string) ? problem : value);
+  }
+  if (type !== 'timestamp' || target.type !== 'datetime' || timezone === undefined) return undefined;
+  const read = textReader({ name: target.name, type, nullable: false }, timezone);
+  return (value) => {
+    const local = (value as Timestamp).toLocal(timezone);
+    if (!(read(local, 0, local.length) instanceof Invalid)) return value;
+    return new Invalid(
+      `the value is in an hour that ${timezone} has twice, and ${target.native} can't tell them apart`,
+    );
+  };
+}
 
 /** Each limit of the target, as a test and the words for a value that fails it. */
 function limits(column: Column, target: TableColumn): [fits: (value: Value) => boolean, otherwise: string][] {
@@ -94,6 +107,8 @@ function limits(column: Column, target: TableColumn): [fits: (value: Value) => b
   if (target.single) found.push([(value) => fitsSingle(value as number), `would be rounded by ${native}`]);
   if (labels) {
     const known = new Set(labels);
+    // MySQL's enum has an empty value beside its labels.
+    if (target.isCopy && native.startsWith('enum(')) known.add('');
     found.push([(value) => known.has(value as string), `is not a label of ${native}`]);
   }
   return found;
@@ -115,11 +130,20 @@ export interface ValueWriter {
   readonly isStandard: boolean;
 }
 
+/** Both steps as one. */
+export const writeWith =
+  ({ fit, text }: ValueWriter) =>
+  (value: Value): string | Invalid => {
+    const fitted = fit(value);
+    return fitted instanceof Invalid ? fitted : text(fitted);
+  };
+
 export function valueWriter(
   column: Column,
   target: TableColumn,
   dialect: Dialect,
   timezone: string | undefined,
+  isKey = false,
 ): ValueWriter {
   const standard = standardText(target);
   const shown = (value: Value): string =>
@@ -129,7 +153,11 @@ export function valueWriter(
       (value) =>
         fits(value) ? value : new Invalid(`${shown(value)} ${otherwise}`, column.name),
   );
-  const [first = (value: Value): Value => value, ...rest] = [converter(column, target, timezone) ?? [], checks].flat();
+  const [first = (value: Value): Value => value, ...rest] = [
+    (isKey ? keyCheck(column, target, timezone) : undefined) ?? [],
+    converter(column, target, timezone) ?? [],
+    checks,
+  ].flat();
   const fit = rest.reduce(
     (before, step): Step =>
       (value) => {

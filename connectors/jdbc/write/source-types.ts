@@ -1,0 +1,53 @@
+import type { Schema } from '../../../sdk/index.js';
+import { isSameType, sourceTypeOf } from '../copied-types.js';
+import type { Dialect, Session, TableColumn } from '../dialect.js';
+import type { Typed } from '../native-types.js';
+import type { Target } from './target.js';
+
+/** A stream's table is made once and must outlast its source's changes, so it leaves out the limits that get raised. */
+const isOftenRaised = ({ type, native, labels, fraction }: Typed): boolean =>
+  type === 'int' ||
+  labels !== undefined ||
+  fraction !== undefined ||
+  /^(?:character varying|varchar|set)\(/.test(native);
+
+/**
+ * Where declared types are only advice, a column that is declared as its source is has the type that was found in the
+ * source's values, and a column of times gets an example of its own.
+ */
+async function asFound(session: Session, { table }: Target, column: TableColumn, source: Typed): Promise<TableColumn> {
+  const found = isSameType(source, column) ? { ...column, isCopy: true } : column;
+  if (!session.examine) return found;
+  const isTimed = source.example !== undefined && source.type !== 'string';
+  const [{ example } = column] = isTimed ? await session.examine({ from: { table }, fields: [column] }) : [];
+  return {
+    ...found,
+    example,
+    ...(source.native.toUpperCase() === column.native.toUpperCase() && { type: source.type }),
+  };
+}
+
+/** The target with its new columns of their source's own types, and `isCopy` on every column that has such a type. */
+export async function withSourceTypes(
+  session: Session,
+  dialect: Dialect,
+  target: Target,
+  schema: Schema,
+): Promise<Target> {
+  const { key, missing, changes } = target;
+  const columns = [...target.columns];
+  const created = [];
+  for (const [index, column] of columns.entries()) {
+    const source = sourceTypeOf(schema.columns[index]!);
+    if (!source) continue;
+    if (!missing.includes(column.name)) columns[index] = await asFound(session, target, column, source);
+    else if (!source.computed && !(changes && isOftenRaised(source)))
+      created.push({ index, source, keyColumns: key.includes(column.name) ? key.length : 0 });
+  }
+  const kept = created.length > 0 ? await dialect.columnsLike?.(created, session) : undefined;
+  for (const [place, { index }] of created.entries()) {
+    const { name, nullable } = columns[index]!;
+    if (kept?.[place]) columns[index] = { ...kept[place], name, nullable, isCopy: true };
+  }
+  return { ...target, columns };
+}

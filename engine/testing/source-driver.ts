@@ -37,6 +37,9 @@ export interface ReadSettings {
   readonly pause?: (chunk: number) => Promise<unknown> | undefined;
 }
 
+/** The engine stores an unbounded source's splits before it reads them, so every later session is given them. */
+const listed = new WeakMap<Fixture, SourceSession['positions']>();
+
 /** Calls a source's members as the engine does. */
 export class SourceDriver {
   readonly harness: Harness;
@@ -46,9 +49,11 @@ export class SourceDriver {
   readonly #lone: LoneStage<PlannedSource>;
   readonly #schema: Schema;
   readonly #check: ReturnType<typeof compileRowCheck>;
+  readonly #fixture: Fixture;
   #decode: Decode | undefined;
 
-  private constructor(harness: Harness, watch: LeakWatch, lone: LoneStage<PlannedSource>) {
+  private constructor(harness: Harness, watch: LeakWatch, lone: LoneStage<PlannedSource>, fixture: Fixture) {
+    this.#fixture = fixture;
     this.harness = harness;
     this.plugin = lone.planned.plugin;
     this.traits = lone.planned.traits;
@@ -62,17 +67,24 @@ export class SourceDriver {
     const { source, connection, sourceOptions } = harness.suite;
     const settings = { ...harness, connection, options: sourceOptions?.(fixture), batchSize: BATCH_SIZE };
     const lone = await watch.run(() => LoneStage.plan(source!, { ...settings, contract: fixture.schema }));
-    return new SourceDriver(harness, watch, lone as LoneStage<PlannedSource>);
+    return new SourceDriver(harness, watch, lone as LoneStage<PlannedSource>, fixture);
   }
 
-  session<T>(action: (source: OpenSource) => Promise<T>, memory?: SourceMemory): Promise<T> {
-    const [{ harness, plugin }, lone, schema] = [this, this.#lone, this.#schema];
+  session<T>(action: (source: OpenSource) => Promise<T>, given?: SourceMemory): Promise<T> {
+    const [{ harness, plugin, traits }, lone, schema, fixture] = [this, this.#lone, this.#schema, this.#fixture];
+    const positions = listed.get(fixture);
+    const memory = given ?? (positions && { watermark: undefined, seen: new Set<string>(), positions });
     return inSession({ harness, watch: this.#watch, lone, memory }, async (sessions, abort) => {
       const session = await promptly(harness, 'setup', sessions.source(lone.planned));
       return action({
         session,
         abort,
-        splits: async () => stored(await promptly(harness, 'splits', listSplits(lone.planned, sessions)), 'a split'),
+        async splits() {
+          const splits = stored(await promptly(harness, 'splits', listSplits(lone.planned, sessions)), 'a split');
+          const unread = splits.map((split) => [split.name, { split, position: undefined, done: false }] as const);
+          if (traits.unbounded) listed.set(fixture, new Map(unread));
+          return splits;
+        },
         async *open(split, position) {
           const context = { ...session, schema, split, position, schemaOf: () => schema, replan, async *input() {} };
           for await (const chunk of plugin.read(context)) {

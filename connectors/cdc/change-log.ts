@@ -1,4 +1,5 @@
 // What postgres_cdc and mysql_cdc each supply. A "place" is a point of the log between two transactions, as text.
+import type { Json } from '../../sdk/index.js';
 import type { Session, Table, TableColumn, TableName } from '../jdbc/dialect.js';
 
 export type Problem = readonly [message: string, hint: string];
@@ -8,21 +9,59 @@ export interface CapturedTable extends TableName {
   readonly label: string;
   /** Changes when the table is made anew under its name. */
   readonly id: string;
-  /** Those that the log carries. */
   readonly columns: readonly TableColumn[];
+  /** For each column: what tells it from a later one of its name, where the database has that. */
+  readonly numbers?: readonly number[];
   /** The columns by which the log identifies a row. */
   readonly key: readonly string[];
   /** The columns that gave the existing rows a value when they were added. */
   readonly prefilled: readonly string[];
+  /** The log's own account of the table, for `changesBetween`. */
+  readonly definition: Json;
+  /** The columns that the log leaves out because the server computes them, by index. */
+  readonly computed?: ReadonlyMap<number, Formula>;
+  /** The ids of its partitions, if it is partitioned. */
+  readonly partitions?: readonly string[];
+  /** The changes of other tables that change its rows with no record in the log. */
+  readonly cascades?: readonly Cascade[];
+  /** Only while the log is followed. */
+  readonly former?: readonly FormerName[];
+}
+
+/** An SQL expression, and the columns that it reads, each with what casts text to its type. */
+export type Formula = { readonly sql: string; readonly inputs: readonly (readonly [index: number, cast: string])[] };
+
+export type Cascade = TableName & {
+  readonly onDelete: boolean;
+  /** The columns whose updates cascade. */
+  readonly onUpdate: readonly string[];
+};
+
+/** A name that a column had, and the one that it has now. Null for one that was dropped. */
+export type FormerName = readonly [old: string, now: string | null];
+
+/** A change of a table that the log doesn't show row by row. */
+export interface Unlogged {
+  /** Rows came, went or changed; or a column or the key is another one; or possibly nothing happened to either. */
+  readonly extent: 'rows' | 'columns' | 'unsure';
+  /** Follows the table's name in a sentence. */
+  readonly reason: string;
 }
 
 /** What a table was like when it was last read. */
 export type TableState = {
   readonly id: string;
   readonly key: readonly string[];
-  readonly columns: readonly (readonly [name: string, type: string])[];
+  readonly columns: readonly (
+    | readonly [name: string, type: string]
+    | readonly [name: string, type: string, number: number]
+  )[];
+  readonly former?: readonly FormerName[];
+  readonly definition?: Json;
   /** Its snapshot held every transaction before this place. */
   readonly since: string;
+  /** What `markAt` gave for that place. */
+  readonly mark?: string;
   /** Why it is out of date. */
   readonly reason?: string;
 };
@@ -32,10 +71,13 @@ export type Position = {
   readonly place: string;
   /** By qualified name. A table that is missing has yet to be copied. */
   readonly tables: { readonly [table: string]: TableState };
-  /** The server whose log this is, where it keeps nothing by which to tell. */
+  /** The last that the log gave. By it, `start` tells this history from another that has reached the same place. */
+  readonly mark?: string;
+  /** MySQL: the server whose log this is. */
   readonly server?: string;
-  /** The target may be as old as `place`, so the log is applied from there even over a later snapshot. */
-  readonly overlaps?: boolean;
+  /** PostgreSQL: the timeline, and the id of the publication. */
+  readonly timeline?: number;
+  readonly publication?: string;
 };
 
 /** One cell of tabbed text for each of the table's columns. Undefined is a value that the log left out as unchanged. */
@@ -58,11 +100,15 @@ export type LogEvent =
   | RowEvent
   | ({ readonly kind: 'begin' } & Transaction)
   /** Ends the open transaction, if there is one. All before this place has been given. */
-  | { readonly kind: 'reached'; readonly place: string }
+  | { readonly kind: 'reached'; readonly place: string; readonly mark?: string }
   /** The table's columns may have changed. */
   | { readonly kind: 'columns'; readonly table: CapturedTable }
-  /** The table's rows were exchanged with no record of each. */
-  | { readonly kind: 'replaced'; readonly table: CapturedTable }
+  /** The change that follows is of this partition. */
+  | { readonly kind: 'partition'; readonly table: CapturedTable; readonly id: string }
+  /** With `recurs` it is part of the application's ordinary work, so one copy serves for many. */
+  | { readonly kind: 'unlogged'; readonly table: CapturedTable; readonly change: Unlogged; readonly recurs?: boolean }
+  /** A change whose columns can't be matched with the table's. */
+  | { readonly kind: 'misfit'; readonly table: CapturedTable }
   | { readonly kind: 'unreadable'; readonly table: CapturedTable; readonly problem: Problem };
 
 export interface OpenLog {
@@ -75,11 +121,16 @@ export interface OpenLog {
 
 export interface Start {
   readonly tables: readonly CapturedTable[];
-  /** Undefined at a first start, and after the job's state was lost. */
+  /** Undefined at a first start. */
   readonly position: Position | undefined;
-  /** The server had a position for this job before the job had any state. */
-  readonly inherited: boolean;
+  /**
+   * Says that the log can't be followed from the position, before anything is done about it. Throws unless the log may
+   * start anew. `next` is a place from which it could go on.
+   */
+  onGap(reason: string, next?: string): void;
 }
+
+export type Begun = { readonly place: string; readonly sessions: readonly Session[] };
 
 /** One database's log, from a stage's `setup` to its `teardown`. */
 export interface ChangeLog {
@@ -90,20 +141,31 @@ export interface ChangeLog {
   parsePlace(text: string): string;
   compare(left: string, right: string): number;
 
-  /** Whether the server keeps a position for this job. */
-  remembers?(session: Session): Promise<boolean>;
+  /** What a table's `definition` tells of its rows, held against an earlier one. */
+  changesBetween(before: Json, now: Json): Iterable<Unlogged>;
+  /** Whether a statement failed because what it names was renamed, dropped or rebuilt a moment before. */
+  metDdl(error: Error): boolean;
+  /** Whether a statement gave up waiting for a lock. */
+  metLock(error: unknown): boolean;
+
+  /** What tells this database from another at its address. */
+  identify?(session: Session, signal: AbortSignal): Promise<Record<string, string>>;
+  /** Throws where the server keeps a position under this job's name, which the job knows nothing of. */
+  refuseBorrowing?(session: Session): Promise<void>;
   /** Makes sure that the log holds all that follows the position, and gives the position to go on from. */
   start(session: Session, start: Start, signal: AbortSignal): Promise<Position>;
-  /** Begins a read in each session, all on one state of these tables. Gives that state's place. */
-  beginSnapshot(sessions: readonly Session[], tables: readonly CapturedTable[], signal: AbortSignal): Promise<string>;
+  /** Begins a read of these tables in some or all of the sessions. They see every transaction before `place`. */
+  beginSnapshot(sessions: readonly Session[], tables: readonly CapturedTable[], signal: AbortSignal): Promise<Begun>;
+  /** Gives the same again only if the server still has the history that led to this place. */
+  markAt(session: Session, place: string, signal: AbortSignal): Promise<string | undefined>;
   open(session: Session, tables: readonly CapturedTable[], from: string, signal: AbortSignal): Promise<OpenLog>;
 
   /** Waits until queries see these transactions, where the log can be ahead of them. */
   awaitVisible?(session: Session, transactions: readonly string[], signal: AbortSignal): Promise<void>;
-  /** Fills the undefined cells from the table. A row that is no longer there keeps them. */
+  /** Fills the undefined cells, from the table or by their formulas. A row that is no longer there keeps them. */
   fillIn?(session: Session, table: CapturedTable, rows: readonly Cells[]): Promise<void>;
-  /** All before this position is published. */
-  confirm?(position: Position, signal: AbortSignal): Promise<void>;
+  /** All before this place is published. */
+  confirm?(place: string): void;
   /** Removes what the server keeps for this job, and names each thing. */
   release?(session: Session): Promise<string[]>;
 }

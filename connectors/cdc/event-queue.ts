@@ -1,3 +1,5 @@
+import { PassingError } from '../../sdk/index.js';
+import type { Settings } from '../jdbc/connection.js';
 import { CHUNK_BYTES } from '../jdbc/tabbed.js';
 import type { LogEvent } from './change-log.js';
 
@@ -6,12 +8,16 @@ const WAIT_MS = 50;
 /** Holds the events that a socket pushes until they are taken, and pauses it while many wait. */
 export class EventQueue {
   readonly #flow: { pause(): unknown; resume(): unknown };
+  readonly #settings: Settings;
+  /** Only time in which the socket was read counts. */
+  #silentMs = 0;
   #events: LogEvent[] = [];
   #bytes = 0;
   #failure: Error | undefined;
   #wake: (() => void) | undefined;
 
-  constructor(flow: { pause(): unknown; resume(): unknown }) {
+  constructor(flow: { pause(): unknown; resume(): unknown }, settings: Settings) {
+    this.#settings = settings;
     this.#flow = flow;
   }
 
@@ -22,6 +28,7 @@ export class EventQueue {
 
   /** Call it after each message, with its size. */
   received(bytes: number): void {
+    this.#silentMs = 0;
     if ((this.#bytes += bytes) >= CHUNK_BYTES) this.#flow.pause();
   }
 
@@ -39,6 +46,13 @@ export class EventQueue {
         this.#flow.resume();
       });
       this.#wake = undefined;
+      const { label, idleTimeoutMs } = this.#settings;
+      if (this.#events.length === 0 && (this.#silentMs += WAIT_MS) > idleTimeoutMs) {
+        const hint = "check the server and the network; the connection's idle_timeout sets the wait";
+        this.fail(
+          new PassingError(`${label}: the server has sent nothing of its log for ${idleTimeoutMs} ms`, { hint }),
+        );
+      }
     }
     if (this.#failure && this.#events.length === 0) throw this.#failure;
     return this.#events.splice(0);

@@ -36,5 +36,8 @@ export type CaptureOptions = Static<typeof captureOptions>;
 
 export const givesRows = ({ output }: CaptureOptions): boolean => output === 'rows';
 
+/** Whether a table is copied again, unasked, where the log doesn't show what became of its rows. */
+export const copiesAgain = (options: CaptureOptions): boolean => options.snapshot !== 'none' && !givesRows(options);
+
 export const metadataOf = (options: CaptureOptions): readonly Metadata[] =>
   options.metadata ?? (givesRows(options) ? METADATA : []);

@@ -9,7 +9,7 @@ import type { ChangeLog, Position } from './change-log.js';
 import { createDecoder } from './decoder.js';
 import { givesRows } from './options.js';
 import type { CaptureOptions, captureOptions } from './options.js';
-import { NOT_STARTED, readChanges } from './read.js';
+import { NOT_STARTED, readChanges, setPlace } from './read.js';
 import { plannedTables } from './stage.js';
 import type { Resources, SplitData } from './stage.js';
 import { schemaOf } from './tables.js';
@@ -67,10 +67,20 @@ export function capturing<Options extends CaptureOptions>(database: Database<Opt
         context.options,
       ),
 
-    async splits({ resources: { pool, log }, positions, signal }) {
+    async identify(context) {
+      const { resources, signal } = context;
+      await plannedTables(context);
+      return resources.pool.use(signal, async (session) => (await resources.log.identify?.(session, signal)) ?? {});
+    },
+
+    // The engine stores a split before it is read, so a job with none has never made a slot.
+    async splits(context) {
+      const { resources, positions, signal } = context;
       const known = [...positions.values()].map(({ split }) => split as { name: string; data: SplitData });
       if (known.length > 0) return known;
-      const inherited = await pool.use(signal, async (session) => (await log.remembers?.(session)) ?? false);
+      const inherited = (await plannedTables(context)).every(({ label }) => context.reloads(label));
+      if (context.purpose === 'run' && !inherited && setPlace(context) === undefined)
+        await resources.pool.use(signal, async (session) => resources.log.refuseBorrowing?.(session));
       return [{ name: 'the log', data: { version: 1, inherited } }];
     },
 
@@ -82,7 +92,11 @@ export function capturing<Options extends CaptureOptions>(database: Database<Opt
       return { watermark: { value: position?.place ?? watermark?.value ?? NOT_STARTED }, acknowledge: position };
     },
 
-    acknowledge: (position, { resources, signal }) => resources.log.confirm?.(position as Position, signal),
+    acknowledge(position, { resources }) {
+      resources.published = position as Position;
+      resources.log.confirm?.(resources.published.place);
+    },
+
     release: ({ resources: { pool, log }, signal }) =>
       pool.use(signal, async (session) => (await log.release?.(session)) ?? []),
     teardown: ({ resources }) => resources.pool.leave(),

@@ -1,10 +1,14 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { ConfigError } from '../../sdk/index.js';
 import type { ReadContext, SourceContext } from '../../sdk/index.js';
 import type { ConnectionOptions } from '../jdbc/connection.js';
 import type { Pool } from '../jdbc/pool.js';
 import type { CapturedTable, ChangeLog, Position, Problem } from './change-log.js';
 import type { CaptureOptions } from './options.js';
 import { contractProblems, describeTables, throwAny } from './tables.js';
+
+const SETTLE_MS = [200, 800];
 
 export interface Resources {
   readonly pool: Pool;
@@ -13,8 +17,11 @@ export interface Resources {
   tables?: readonly CapturedTable[];
   /** A position has been given that marks the tables to reload. */
   hasMarkedReloads?: boolean;
+  /** As of the last commit. */
+  published?: Position;
 }
 
+/** `inherited` says that the job had targets before it had this state, whose rows its first copy replaces. */
 export type SplitData = { readonly version: 1; readonly inherited: boolean };
 export type Context = SourceContext<CaptureOptions, ConnectionOptions, Resources>;
 export type Reading = ReadContext<CaptureOptions, ConnectionOptions, Resources, SplitData, Position>;
@@ -23,33 +30,55 @@ export type Reading = ReadContext<CaptureOptions, ConnectionOptions, Resources, 
 const labelsOf = ({ table, purpose }: Context): string[] | undefined =>
   table !== undefined && purpose !== 'run' ? [table] : undefined;
 
+/**
+ * The tables as they are now. A failure counts only once it has lasted for a moment, because DDL may have come between two
+ * of the queries, or be one half of a swap.
+ */
+async function describeSettled(
+  { resources, options, purpose, signal }: Context,
+  labels: readonly string[] | undefined,
+): Promise<{ tables: CapturedTable[]; problems: Problem[] }> {
+  for (const pauses = purpose === 'run' ? [...SETTLE_MS] : []; ; await sleep(pauses.shift(), undefined, { signal })) {
+    const problems: Problem[] = [];
+    try {
+      const tables = await resources.pool.use(signal, (session) =>
+        describeTables(session, resources.log, options, problems, labels),
+      );
+      if (problems.length === 0 || pauses.length === 0) return { tables, problems };
+    } catch (error) {
+      const isAboutTable = error instanceof ConfigError && (!error.cause || resources.log.metDdl(error));
+      if (!isAboutTable || pauses.length === 0) throw error;
+    }
+  }
+}
+
 /** Throws one error with all that is wrong with the server and the tables. */
 export async function plannedTables(context: Context): Promise<readonly CapturedTable[]> {
   const { resources, options, contract, signal } = context;
-  return (resources.tables ??= await resources.pool.use(signal, async (session) => {
-    const problems: Problem[] = [];
-    const labels = labelsOf(context);
-    const tables = await describeTables(session, resources.log, options, problems, labels);
-    if (!labels) await resources.log.check(session, tables, problems);
-    if (contract) problems.push(...tables.flatMap((table) => contractProblems(contract, table, options)));
-    throwAny(problems);
-    return tables;
-  }));
+  if (resources.tables) return resources.tables;
+  const labels = labelsOf(context);
+  const { tables, problems } = await describeSettled(context, labels);
+  if (!labels) await resources.pool.use(signal, (session) => resources.log.check(session, tables, problems));
+  if (contract) problems.push(...tables.flatMap((table) => contractProblems(contract, table, options)));
+  throwAny(problems);
+  return (resources.tables = tables);
 }
 
-/** Has the job planned again unless this table, or every table, is as it was planned. */
-export async function verifyTables(context: Reading, only?: CapturedTable): Promise<void> {
-  const { resources, options, signal } = context;
-  const problems: Problem[] = [];
-  const planned = only ? [only] : resources.tables!;
-  const now = await resources.pool.use(signal, (session) =>
-    describeTables(session, resources.log, options, problems, only && [only.label]),
-  );
+const shapesOf = (tables: readonly CapturedTable[]): Map<string, unknown> =>
+  new Map(tables.map(({ label, schema, name, key, columns }) => [label, { schema, name, key, columns }]));
+
+/** This table, or every table, as it is now. Has the job planned again unless each has the columns that were planned. */
+export async function currentTables(context: Reading, only?: CapturedTable): Promise<CapturedTable[]> {
+  const { resources } = context;
+  const { tables, problems } = await describeSettled(context, only && [only.label]).catch(async (error: unknown) => {
+    // A pattern lets a table go, which only a look at all of them tells from a mistake.
+    if (only && error instanceof ConfigError) await currentTables(context);
+    throw error;
+  });
   throwAny(problems);
-  const differing = (these: readonly CapturedTable[], those: readonly CapturedTable[]): CapturedTable | undefined => {
-    const byLabel = new Map(those.map((table) => [table.label, table]));
-    return these.find((table) => !isDeepStrictEqual(table, byLabel.get(table.label)));
-  };
-  const changed = differing(now, planned) ?? differing(planned, now);
-  if (changed) context.replan(`table ${changed.label} has changed`);
+  const [planned, now] = [shapesOf(only ? [only] : resources.tables!), shapesOf(tables)];
+  const changed = [...now.keys(), ...planned.keys()].find(
+    (label) => !isDeepStrictEqual(now.get(label), planned.get(label)),
+  );
+  return changed === undefined ? tables : context.replan(`table ${changed} has changed`);
 }

@@ -25,6 +25,8 @@ interface Gap {
   readonly head: string;
   readonly cells: Cells;
   readonly transaction: string;
+  /** It lacks a stored value, and not just computed ones. */
+  readonly isLarge: boolean;
 }
 
 /** Gathers one table's changes as the lines of a chunk. */
@@ -91,7 +93,10 @@ export class TableLines {
     const head = this.#head(operation, cursor);
     const line = `${head}${cells.join('\t')}\n`;
     const isWhole = operation === 'delete' || !cells.includes(undefined);
-    if (!isWhole) this.#gaps.push({ index: this.#lines.length, head, cells, transaction: cursor.id });
+    if (!isWhole) {
+      const isLarge = cells.some((cell, index) => cell === undefined && !this.table.computed?.has(index));
+      this.#gaps.push({ index: this.#lines.length, head, cells, transaction: cursor.id, isLarge });
+    }
     this.#lines.push(isWhole ? line : '');
     return line.length;
   }

@@ -1,10 +1,9 @@
-import { isDeepStrictEqual } from 'node:util';
 import { CHANGE_COLUMN, ConfigError, Schema, matchFields } from '../../sdk/index.js';
 import type { Column } from '../../sdk/index.js';
 import type { Session } from '../jdbc/dialect.js';
 import type { Layout } from '../jdbc/read/decoder.js';
 import { chooseTables, requireTable } from '../jdbc/read/input.js';
-import type { CapturedTable, ChangeLog, Problem, TableState } from './change-log.js';
+import type { CapturedTable, ChangeLog, Problem } from './change-log.js';
 import { givesRows, metadataOf } from './options.js';
 import type { CaptureOptions } from './options.js';
 
@@ -68,34 +67,6 @@ export function layoutOf(table: CapturedTable, options: CaptureOptions): Layout 
 export function contractProblems(contract: Schema, table: CapturedTable, options: CaptureOptions): Problem[] {
   const { problems } = matchFields(contract, layoutOf(table, options).fields.slice(1));
   return problems.map(({ message, hint }) => [`table ${table.label}: ${message}`, hint]);
-}
-
-/** A longer limit or one more label changes no value. */
-const significantType = (native: string): string =>
-  native.replace(/^(character varying|varchar|enum|set)\(.*\)/s, '$1');
-
-export function stateOf({ id, key, columns }: CapturedTable, since: string): TableState {
-  return { id, key, columns: columns.map(({ name, native }) => [name, significantType(native)]), since };
-}
-
-/** The id in the state of a table whose log has a gap. */
-export const OUT_OF_DATE = 'out of date';
-
-export const outOfDate = (reason: string): TableState => ({ id: OUT_OF_DATE, key: [], columns: [], since: '', reason });
-
-/** Says how the rows have changed in a way that the log doesn't show, if they have. */
-export function unloggedChange(before: TableState, table: CapturedTable): string | undefined {
-  if (before.id === OUT_OF_DATE) return before.reason ?? 'may have changed with no record in the log';
-  if (before.id !== table.id) return 'was made anew';
-  if (!isDeepStrictEqual(before.key, table.key)) return 'has another key';
-  const [old, now] = [new Map(before.columns), new Map(stateOf(table, before.since).columns)];
-  const lostOne = [...old.keys()].some((name) => !now.has(name));
-  for (const [name, type] of now) {
-    if (old.has(name) && old.get(name) !== type) return `has another type in column "${name}"`;
-    // Beside a lost column, a new one may be that one renamed.
-    if (!old.has(name) && (lostOne || table.prefilled.includes(name))) return `has values in its new column "${name}"`;
-  }
-  return undefined;
 }
 
 export const keyIndexes = ({ key, columns }: CapturedTable): number[] =>

@@ -2,10 +2,14 @@
 import { crc32 } from 'node:zlib';
 import { JdfError } from '../../../sdk/index.js';
 import type { TableName } from '../../jdbc/dialect.js';
-import type { CapturedTable, LogEvent } from '../change-log.js';
+import type { CapturedTable, Cascade, LogEvent, Unlogged } from '../change-log.js';
+import { RELOAD } from '../remedies.js';
+import { alterations } from './alterations.js';
 import { Bytes, hasBit } from './bytes.js';
+import { changesAny } from './cascades.js';
 import { partsOf, placeAt } from './place.js';
 import { effectOf } from './statements.js';
+import type { Effect } from './statements.js';
 import { rowReader } from './table-map.js';
 import type { RowReader } from './table-map.js';
 import type { ServerTraits } from './type-details.js';
@@ -21,8 +25,6 @@ const [ROWS_V1, ROWS_V2, PARTIAL_ROWS, COMPRESSED_ROWS] = [23, 30, 39, 166];
 const HEADER_BYTES = 19;
 const [STANDALONE, PREPARED_XA] = [1, 64];
 
-export const START_OVER = 'run `jdf state reset JOB`, and submit with snapshot: replace to copy the tables again';
-
 export interface BinlogSettings {
   readonly tables: readonly CapturedTable[];
   readonly from: string;
@@ -35,14 +37,33 @@ export interface BinlogSettings {
 interface Mapped {
   readonly table: CapturedTable;
   readonly map: Buffer;
-  readonly read: RowReader | string;
+  readonly read: RowReader | string | undefined;
 }
+
+/** A captured table whose rows follow those of another. */
+type Child = { readonly table: CapturedTable; readonly cascade: Cascade };
+
+const IN_XA = 'in an XA transaction, which may yet be rolled back';
+const REPLACED: Unlogged = { extent: 'rows', reason: 'was changed by a statement that the log has no rows of' };
 
 interface Group {
   /** It is one statement, with no COMMIT to follow. */
   isStandalone: boolean;
   isXa: boolean;
   readonly written: Set<CapturedTable>;
+  readonly cascaded: Set<CapturedTable>;
+}
+
+/** Passes the head of a rows event, and says whether its rows have every column. */
+function hasWholeRows(body: Bytes, version: number, images: number): boolean {
+  body.skip(2);
+  if (version === ROWS_V2) body.skip(body.integer(2) - 2);
+  const columns = body.packed();
+  for (let image = 0; image < images; image++) {
+    const present = body.take((columns + 7) >> 3);
+    for (let index = 0; index < columns; index++) if (!hasBit(present, index)) return false;
+  }
+  return true;
 }
 
 export class Binlog {
@@ -52,7 +73,12 @@ export class Binlog {
   readonly #latest = new Map<CapturedTable, Mapped>();
   /** The open transaction's tables, by their number in it. */
   readonly #mapped = new Map<number, Mapped>();
+  /** By the name of the table that they follow. */
+  readonly #children = new Map<string, Child[]>();
+  readonly #parents = new Map<number, { readonly children: readonly Child[]; readonly map: Buffer }>();
   #file: string;
+  /** Where the dump began in that file. */
+  #offset = 0;
   #checksumBytes: number;
   #group: Group | undefined;
 
@@ -60,6 +86,12 @@ export class Binlog {
     this.#settings = settings;
     this.#emit = emit;
     this.#byName = new Map(settings.tables.map((table) => [this.#nameOf(table), table]));
+    for (const table of settings.tables) {
+      for (const cascade of table.cascades!) {
+        const name = this.#nameOf(cascade);
+        this.#children.set(name, [...(this.#children.get(name) ?? []), { table, cascade }]);
+      }
+    }
     this.#file = partsOf(settings.from).file;
     this.#checksumBytes = settings.hasChecksums ? 4 : 0;
   }
@@ -74,26 +106,36 @@ export class Binlog {
     // The server changes a format event as it sends it, and makes up the rotation that opens a dump.
     if (this.#checksumBytes > 0 && type !== FORMAT && next !== 0) this.#verify(event, next);
     if (type === ROTATE) {
-      const offset = Number(body.take(8).readBigUInt64LE());
+      this.#offset = Number(body.take(8).readBigUInt64LE());
       this.#file = body.text(body.left);
-      return this.#emit({ kind: 'reached', place: placeAt(this.#file, offset) });
+      return;
+    }
+    if (type === FORMAT) {
+      // A server never writes to a file again after a restart, so the time and server that began it tell its history.
+      const mark = `${event.readUInt32LE(0)} ${event.readUInt32LE(5)}`;
+      return this.#emit({ kind: 'reached', place: placeAt(this.#file, Math.max(next, this.#offset)), mark });
     }
     if (type === MARIADB_GTID || MYSQL_GTIDS.has(type)) {
       const flags = type === MARIADB_GTID ? event[HEADER_BYTES + 12]! : STANDALONE;
-      this.#group = { isStandalone: (flags & STANDALONE) !== 0, isXa: (flags & PREPARED_XA) !== 0, written: new Set() };
+      this.#group = {
+        isStandalone: (flags & STANDALONE) !== 0,
+        isXa: (flags & PREPARED_XA) !== 0,
+        written: new Set(),
+        cascaded: new Set(),
+      };
       const time = new Date(event.readUInt32LE(0) * 1000).toISOString();
       this.#emit({ kind: 'begin', place: placeAt(this.#file, next - event.length), time, id: '' });
     } else if (type === XID || type === XA_PREPARE) this.#group = undefined;
     else if (type === QUERY || type === LOAD_QUERY) this.#statement(body, type === LOAD_QUERY ? 13 : 0);
     else if (type === TABLE_MAP) this.#tableMap(body);
-    else if (type === INCIDENT)
-      throw new JdfError(`the server notes lost events in ${this.#file}`, { hint: START_OVER });
+    else if (type === INCIDENT) throw new JdfError(`the server notes lost events in ${this.#file}`, { hint: RELOAD });
     else if (COMPRESSED.has(type)) {
       for (const table of this.#settings.tables) this.#refuse(table, 'compressed');
       if (this.#group?.isStandalone) this.#group = undefined;
     } else this.#rows(type, body);
     if (this.#group || next === 0) return;
     this.#mapped.clear();
+    this.#parents.clear();
     this.#emit({ kind: 'reached', place: placeAt(this.#file, next) });
   }
 
@@ -101,7 +143,7 @@ export class Binlog {
   #verify(event: Buffer, next: number): void {
     if (crc32(event.subarray(0, -4)) === event.readUInt32LE(event.length - 4)) return;
     throw new JdfError(`${this.#file} is damaged: the event that ends at ${next} doesn't match its checksum`, {
-      hint: `submit the job again; if the file on the server is damaged, ${START_OVER}`,
+      hint: `submit the job again; if the file on the server is damaged, ${RELOAD}`,
     });
   }
 
@@ -115,7 +157,7 @@ export class Binlog {
     this.#emit({
       kind: 'unreadable',
       table,
-      problem: [message, `see that it is not logged so again; then ${START_OVER}`],
+      problem: [message, `see that it is not logged so again; then ${RELOAD}`],
     });
   }
 
@@ -133,15 +175,30 @@ export class Binlog {
       return;
     }
     // A rollback is only logged after a write that can't be undone, and then the undone rows are in the log too.
-    if (text.startsWith('ROLLBACK')) for (const table of group.written) this.#emit({ kind: 'replaced', table });
+    if (text.startsWith('ROLLBACK'))
+      for (const table of group.written) this.#emit({ kind: 'unlogged', table, change: REPLACED });
     const effect = text === 'COMMIT' ? undefined : effectOf(text, database);
-    for (const table of effect ? this.#settings.tables : []) {
-      const isNamed = effect!.tables.some(
-        (named) => this.#nameOf({ name: table.name, ...named }) === this.#nameOf(table),
-      );
-      if (isNamed) this.#emit({ kind: effect!.kind, table });
-    }
+    if (effect) this.#apply(effect);
     if (group.isStandalone || text === 'COMMIT' || text === 'ROLLBACK') this.#group = undefined;
+  }
+
+  #apply({ kind, tables, rest = '' }: Effect): void {
+    const isNamed = (table: TableName): boolean =>
+      tables.some((named) => this.#nameOf({ name: table.name, ...named }) === this.#nameOf(table));
+    for (const table of this.#settings.tables) {
+      if (kind === 'replaced') for (const cascade of table.cascades!.filter(isNamed)) this.#cascade({ table, cascade });
+      if (!isNamed(table)) continue;
+      this.#emit(kind === 'replaced' ? { kind: 'unlogged', table, change: REPLACED } : { kind, table });
+      if (kind === 'columns')
+        for (const change of alterations(rest, table)) this.#emit({ kind: 'unlogged', table, change });
+    }
+  }
+
+  #cascade({ table, cascade }: Child): void {
+    if (this.#group!.isXa) return this.#refuse(table, IN_XA);
+    this.#group!.cascaded.add(table);
+    const reason = `has a foreign key that cascades a change of table ${cascade.name}`;
+    this.#emit({ kind: 'unlogged', table, change: { extent: 'rows', reason }, recurs: true });
   }
 
   #tableMap(body: Bytes): void {
@@ -149,8 +206,10 @@ export class Binlog {
     body.skip(2);
     const [schema, name] = [0, 1].map(() => body.text(body.integer(1) + 1).slice(0, -1));
     const table = this.#byName.get(this.#nameOf({ schema, name }));
-    if (!table) return void this.#mapped.delete(id);
+    const children = this.#children.get(this.#nameOf({ schema, name }));
     const map = body.take(body.left);
+    if (children) this.#parents.set(id, { children, map: Buffer.from(map) });
+    if (!table) return void this.#mapped.delete(id);
     if (!this.#latest.get(table)?.map.equals(map)) {
       this.#latest.set(table, {
         table,
@@ -165,21 +224,26 @@ export class Binlog {
   #rows(type: number, body: Bytes): void {
     const isCompressed = type >= COMPRESSED_ROWS && type < COMPRESSED_ROWS + 6;
     const version = [ROWS_V1, ROWS_V2].find((first) => type >= first && type < first + 3);
-    const mapped = (version || isCompressed || type === PARTIAL_ROWS) && this.#mapped.get(body.integer(6));
+    if (!version && !isCompressed && type !== PARTIAL_ROWS) return;
+    const id = body.integer(6);
+    const [mapped, parent] = [this.#mapped.get(id), this.#parents.get(id)];
+    if (!mapped && !parent) return;
+    const kind = version === undefined ? undefined : (['insert', 'update', 'delete'] as const)[type - version];
+    const isWhole = kind !== undefined && hasWholeRows(body, version!, kind === 'update' ? 2 : 1);
+    for (const child of kind === 'insert' ? [] : (parent?.children ?? [])) {
+      const { onDelete, onUpdate } = child.cascade;
+      const updates = (): boolean =>
+        !isWhole || changesAny(onUpdate, parent!.map, new Bytes(body.buffer, body.at), this.#settings);
+      if (this.#group!.cascaded.has(child.table)) continue;
+      if (!kind || (kind === 'delete' ? onDelete : onUpdate.length > 0 && updates())) this.#cascade(child);
+    }
     if (!mapped) return;
     const { table, read } = mapped;
-    if (!version) return this.#refuse(table, isCompressed ? 'compressed' : 'as a partial update of JSON');
+    if (!kind) return this.#refuse(table, isCompressed ? 'compressed' : 'as a partial update of JSON');
     if (typeof read === 'string') return this.#refuse(table, read);
-    if (this.#group!.isXa) return this.#refuse(table, 'in an XA transaction, which may yet be rolled back');
-    body.skip(2);
-    if (version === ROWS_V2) body.skip(body.integer(2) - 2);
-    const kind = (['insert', 'update', 'delete'] as const)[type - version]!;
-    const columns = body.packed();
-    for (let image = kind === 'update' ? 2 : 1; image > 0; image--) {
-      const present = body.take((columns + 7) >> 3);
-      for (let index = 0; index < columns; index++)
-        if (!hasBit(present, index)) return this.#refuse(table, 'while binlog_row_image was not FULL');
-    }
+    if (this.#group!.isXa) return this.#refuse(table, IN_XA);
+    if (!isWhole) return this.#refuse(table, 'while binlog_row_image was not FULL');
+    if (!read) return this.#emit({ kind: 'misfit', table });
     this.#group!.written.add(table);
     while (body.left > 0) {
       if (kind === 'insert') this.#emit({ kind, table, after: read(body) });

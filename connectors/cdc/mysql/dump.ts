@@ -6,15 +6,16 @@ import { explain } from '../../jdbc/mysql/errors.js';
 import type { DriverError } from '../../jdbc/mysql/errors.js';
 import type { OpenLog } from '../change-log.js';
 import { EventQueue } from '../event-queue.js';
-import { Binlog, START_OVER } from './binlog.js';
+import { RELOAD } from '../remedies.js';
+import { Binlog } from './binlog.js';
 import type { BinlogSettings } from './binlog.js';
 import { partsOf } from './place.js';
 
 const CANNOT_READ_BINLOG = 1236;
 
-/** The heartbeat makes the server notice a reader that is gone. The timeout lets it wait for a slow job. */
+/** The heartbeat makes each side notice that the other is gone. The timeout lets it wait for a slow job. */
 const SESSION = `set @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = @@global.binlog_checksum,
-  @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000, @mariadb_slave_capability = 4, net_write_timeout = 86400`;
+  @master_heartbeat_period = 500000000, @source_heartbeat_period = 500000000, @mariadb_slave_capability = 4, net_write_timeout = 86400`;
 
 // The driver's own command for the log parses no rows, so this file gives it another. These are the parts that it uses.
 interface Packet {
@@ -52,13 +53,15 @@ export async function openDump(
 ): Promise<OpenLog> {
   const explained = (error: unknown): Error =>
     (error as DriverError).errno === CANNOT_READ_BINLOG
-      ? new JdfError(`${settings.label}: ${(error as Error).message}`, { hint: `if that log is gone, ${START_OVER}` })
+      ? new JdfError(`${settings.label}: ${(error as Error).message}`, {
+          hint: `submit the job again; if this lasts, ${RELOAD}`,
+        })
       : explain(error, settings.label);
   const { connection, socket } = await connectClient(settings, signal).catch((error: unknown) => {
     signal.throwIfAborted();
     throw explained(error);
   });
-  const queue = new EventQueue(connection);
+  const queue = new EventQueue(connection, settings);
   const fail = (error: unknown): void => queue.fail(explained(error));
   const close = async (): Promise<void> => {
     signal.removeEventListener('abort', close);

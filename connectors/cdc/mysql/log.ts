@@ -1,44 +1,55 @@
-import { JdfError } from '../../../sdk/index.js';
-import type { Log } from '../../../sdk/index.js';
+import { isDeepStrictEqual } from 'node:util';
+import { ConfigError, JdfError } from '../../../sdk/index.js';
+import type { Json } from '../../../sdk/index.js';
 import type { Settings } from '../../jdbc/connection.js';
 import type { Session, Table } from '../../jdbc/dialect.js';
-import { mysql } from '../../jdbc/mysql/dialect.js';
 import { readsZeroAsNull } from '../../jdbc/mysql/read-rows.js';
-import { boundText, quoteTable, sql } from '../../jdbc/sql.js';
-import type { CapturedTable, ChangeLog, OpenLog, Position, Problem, Start } from '../change-log.js';
-import { START_OVER } from './binlog.js';
+import { boundText, sql } from '../../jdbc/sql.js';
+import type {
+  Begun,
+  CapturedTable,
+  Cascade,
+  ChangeLog,
+  OpenLog,
+  Position,
+  Problem,
+  Start,
+  Unlogged,
+} from '../change-log.js';
+import { givesRows } from '../options.js';
+import { RELOAD, anotherHistory } from '../remedies.js';
+import type { CaptureOptions } from '../options.js';
+import { cascadesOf } from './cascades.js';
 import { charsetOf, textDecoder } from './charsets.js';
 import { openDump } from './dump.js';
-import { comparePlaces, parsePlace, partsOf } from './place.js';
-import { checkServer, isGranted, logStatus, traitsOf, variablesOf } from './server.js';
+import { FIRST_OFFSET, comparePlaces, parsePlace, partsOf, placeAt } from './place.js';
+import { checkServer, errnoOf, isGranted, isMariaDb, logStatus, metLock, traitsOf, variablesOf } from './server.js';
+import { beginSnapshot } from './snapshot.js';
 
-/** Writers queue up behind the snapshot's lock while it waits, so it doesn't wait long. */
-const LOCK_WAIT_MS = 10_000;
+type Definition = { readonly required: readonly string[]; readonly cascades: readonly Cascade[] };
+
+/** No such column; no such table; a table that was rebuilt after the snapshot began. */
+const DDL_ERRORS = new Set([1054, 1146, 1412]);
 const UNREADABLE_TYPE = /^inet6|mariadb-5\.3|COMPRESSED\*\//;
 
 export class MysqlLog implements ChangeLog {
   readonly compare = comparePlaces;
   readonly parsePlace = parsePlace;
-  readonly #log: Log;
+  readonly metLock = metLock;
   readonly #settings: Settings;
-  readonly #copies: boolean;
+  readonly #options: CaptureOptions;
 
-  constructor(log: Log, settings: Settings, copies: boolean) {
-    this.#log = log;
+  constructor(settings: Settings, options: CaptureOptions) {
     this.#settings = settings;
-    this.#copies = copies;
+    this.#options = options;
   }
 
   async examine(session: Session, table: Table, problems: Problem[]): Promise<Omit<CapturedTable, 'label'>> {
     const { schema, name, key } = table;
-    const about = async (
-      column: string,
-      view: string,
-      condition: string,
-      schemaColumn = 'table_schema',
-    ): Promise<string[]> => {
+    if (table.columns.length === 0) throw new ConfigError(`table "${name}" does not exist`);
+    const about = async (column: string, view: string, condition: string): Promise<string[]> => {
       const { rows } = await session.query(
-        sql`select ${column} from information_schema.${view} where ${schemaColumn} = ${boundText(schema!)} and table_name = ${boundText(name)} and (${condition}) order by 1`,
+        sql`select ${column} from information_schema.${view} where table_schema = ${boundText(schema!)} and table_name = ${boundText(name)} and (${condition}) order by 1`,
       );
       return rows.map(([value]) => value!);
     };
@@ -53,72 +64,85 @@ export class MysqlLog implements ChangeLog {
           'alter its type, or exclude the table',
         );
     }
-    const cascades = "delete_rule in ('CASCADE', 'SET NULL') or update_rule in ('CASCADE', 'SET NULL')";
-    for (const constraint of await about('constraint_name', 'referential_constraints', cascades, 'constraint_schema'))
-      this.#log.warn(
-        `the log lacks what foreign key ${constraint} does to table ${name}, so the target misses its cascades`,
-      );
+    const cascades = await cascadesOf(session, table, problems);
     // MariaDB gives the text NULL for no default.
     const prefilled = await about(
       'column_name',
       'columns',
       "is_nullable = 'NO' or column_default <> 'NULL' or extra like '%GENERATED%'",
     );
-    return { schema, name, id: '', key, columns: session.readable!(table.columns), prefilled };
+    const required = table.columns.flatMap((column) => (column.nullable ? [] : [column.name]));
+    const definition: Definition = { required, cascades };
+    return { schema, name, id: '', key, columns: session.readable!(table.columns), prefilled, cascades, definition };
+  }
+
+  /** The rest is found in the statements that the log has. */
+  *changesBetween(...definitions: [Json, Json]): Iterable<Unlogged> {
+    const [before, now] = definitions as [Definition, Definition];
+    if (!isDeepStrictEqual(before.cascades, now.cascades))
+      yield { extent: 'unsure', reason: 'has other foreign keys that cascade' };
+    // Outside strict mode, that turns each NULL into a zero.
+    if (now.required.some((name) => !before.required.includes(name)))
+      yield { extent: 'unsure', reason: 'has a column that no longer takes NULL' };
+  }
+
+  metDdl(error: Error): boolean {
+    return DDL_ERRORS.has(errnoOf(error));
   }
 
   async check(session: Session, tables: readonly CapturedTable[], problems: Problem[]): Promise<void> {
     await checkServer(session, tables, problems);
-    if (this.#copies && !(await isGranted(session, 'RELOAD|FLUSH_TABLES|LOCK TABLES', true)))
+    const needsRight = this.#options.snapshot !== 'none' && !isMariaDb(await variablesOf(session));
+    if (needsRight && !(await isGranted(session, 'RELOAD|FLUSH_TABLES|LOCK TABLES', true)))
       problems.push(["this user can't tie a snapshot to the log", 'grant reload on *.*, or lock tables']);
   }
 
-  async start(session: Session, { position }: Start): Promise<Position> {
+  async start(session: Session, { position, onGap }: Start, signal: AbortSignal): Promise<Position> {
     const variables = await variablesOf(session);
     const server = variables.get('server_uuid') ?? variables.get('server_id');
-    if (!position) return { version: 1, place: (await logStatus(session, variables)).end, tables: {}, server };
-    if ((position.server ?? server) !== server) {
+    if (position && (position.server ?? server) !== server) {
       throw new JdfError(
         `the job's position is in the log of server ${position.server}, and this is server ${server}`,
         {
-          hint: `give the same place in this server's log to \`jdf state set\`, or ${START_OVER}`,
+          hint: `${RELOAD}, or give the same place in this server's log to \`jdf state set\``,
         },
       );
     }
-    const { file, offset } = partsOf(position.place);
-    const { rows } = await session.query(['show binary logs']);
-    if (!rows.some(([name, size]) => name === file && Number(size) >= offset))
-      throw new JdfError(`the server no longer has its log at ${position.place}`, {
-        hint: `changes are lost: ${START_OVER}`,
-      });
-    return { ...position, server };
+    if (position) {
+      const { place } = position;
+      const [oldest] = (await session.query(['show binary logs'])).rows[0]!;
+      if (partsOf(place).number >= partsOf(placeAt(oldest!, 0)).number) {
+        const mark = await this.markAt(session, place, signal);
+        if (mark !== undefined && (position.mark ?? mark) === mark) return { ...position, server, mark };
+        throw anotherHistory(place);
+      }
+      onGap(`the server no longer has its log at ${place}`);
+    }
+    const { end } = await logStatus(session, variables);
+    return {
+      version: 1,
+      place: end,
+      tables: position?.tables ?? {},
+      server,
+      mark: await this.markAt(session, end, signal),
+    };
   }
 
-  /** Commits are held back for the moment in which the sessions begin. */
-  async beginSnapshot(
-    sessions: readonly Session[],
-    tables: readonly CapturedTable[],
-    signal: AbortSignal,
-  ): Promise<string> {
-    const locker = await mysql.connect(
-      { ...this.#settings, lockTimeoutMs: Math.min(this.#settings.lockTimeoutMs, LOCK_WAIT_MS) },
-      signal,
-    );
-    const abort = (): void => void locker.close();
-    signal.addEventListener('abort', abort);
+  /** That of the place's file, if the file goes so far. */
+  async markAt(session: Session, place: string, signal: AbortSignal): Promise<string | undefined> {
+    const { file, offset } = partsOf(place);
+    const { rows } = await session.query(['show binary logs']);
+    if (!rows.some(([name, size]) => name === file && Number(size) >= offset)) return undefined;
+    const opened = await this.open(session, [], placeAt(file, FIRST_OFFSET), signal);
     try {
-      const variables = await variablesOf(locker);
-      // A lock on the tables waits for open transactions, and can make one of them the victim of a deadlock.
-      const lock = (await isGranted(locker, 'RELOAD|FLUSH_TABLES'))
-        ? 'flush no_write_to_binlog tables with read lock'
-        : `lock tables ${tables.map((table) => `${quoteTable(mysql, table)} read`).join(', ')}`;
-      await locker.query([lock]);
-      await Promise.all(sessions.map((session) => session.beginRead({ share: false })));
-      return (await logStatus(locker, variables)).end;
+      for (;;) for (const event of await opened.take()) if (event.kind === 'reached' && event.mark) return event.mark;
     } finally {
-      signal.removeEventListener('abort', abort);
-      await locker.close();
+      await opened.close();
     }
+  }
+
+  beginSnapshot(sessions: readonly Session[], tables: readonly CapturedTable[], signal: AbortSignal): Promise<Begun> {
+    return beginSnapshot(sessions, { settings: this.#settings, tables, isExact: givesRows(this.#options) }, signal);
   }
 
   async open(session: Session, tables: readonly CapturedTable[], from: string, signal: AbortSignal): Promise<OpenLog> {

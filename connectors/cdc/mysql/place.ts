@@ -1,6 +1,9 @@
 // A place is a binlog file and an offset with all ten digits, so that places sort as text.
 import { ConfigError } from '../../../sdk/index.js';
 
+/** Where a file's first event starts. */
+export const FIRST_OFFSET = 4;
+
 export const placeAt = (file: string, offset: number): string => `${file}:${String(offset).padStart(10, '0')}`;
 
 export function partsOf(place: string): { file: string; number: number; offset: number } {

@@ -1,4 +1,5 @@
 import type { Session } from '../../jdbc/dialect.js';
+import type { DriverError } from '../../jdbc/mysql/errors.js';
 import type { CapturedTable, Problem } from '../change-log.js';
 import { placeAt } from './place.js';
 import type { ServerTraits } from './type-details.js';
@@ -23,6 +24,11 @@ const OTHERS = [
   'log_slave_updates',
 ];
 
+const LOCK_WAIT_TIMEOUT = 1205;
+
+export const errnoOf = (error: unknown): number => (error as { cause?: DriverError } | undefined)?.cause?.errno ?? 0;
+export const metLock = (error: unknown): boolean => errnoOf(error) === LOCK_WAIT_TIMEOUT;
+
 export type Variables = ReadonlyMap<string, string>;
 
 export async function variablesOf(session: Session): Promise<Variables> {
@@ -31,7 +37,7 @@ export async function variablesOf(session: Session): Promise<Variables> {
   return new Map(rows as [string, string][]);
 }
 
-const isMariaDb = (variables: Variables): boolean => variables.get('version')!.includes('MariaDB');
+export const isMariaDb = (variables: Variables): boolean => variables.get('version')!.includes('MariaDB');
 
 export async function traitsOf(session: Session, variables: Variables): Promise<ServerTraits> {
   const { rows } = await session.query([

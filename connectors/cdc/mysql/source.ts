@@ -7,8 +7,7 @@ export const mysqlCdcSource = defineSource({
   ...capturing({
     dialect: 'mysql',
     parsePlace,
-    log: async (context, pool) =>
-      new (await import('./log.js')).MysqlLog(context.log, pool.settings, context.options.snapshot !== 'none'),
+    log: async (context, pool) => new (await import('./log.js')).MysqlLog(pool.settings, context.options),
   }),
   name: 'mysql_cdc',
   summary: 'Copies MySQL or MariaDB tables, and then follows their changes in the row binlog.',

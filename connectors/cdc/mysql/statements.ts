@@ -5,15 +5,17 @@ export interface Effect {
   readonly kind: 'truncate' | 'replaced' | 'columns';
   /** With no name, it is all of a database's tables. */
   readonly tables: readonly Partial<TableName>[];
+  /** What follows the first table's name, without comments and strings. */
+  readonly rest?: string;
 }
 
-const NAME = String.raw`\x60(?:[^\x60]|\x60\x60)+\x60|"[^"]*(?:""[^"]*)*"|[\w$\u0080-\uffff]+`;
-const TABLE = String.raw`(?:(${NAME})\s*\.\s*)?(${NAME})`;
+export const NAME = String.raw`\x60(?:[^\x60]|\x60\x60)+\x60|"[^"]*(?:""[^"]*)*"|[\w$\u0080-\uffff]+`;
+export const TABLE = String.raw`(?:(${NAME})\s*\.\s*)?(${NAME})`;
 /** It takes plain characters in runs: one at a time, a text of megabytes overflows the stack. */
 const TEXT = String.raw`'[^'\\]*(?:\\[^][^'\\]*)*'`;
 const NOISE = new RegExp(String.raw`(${NAME})|${TEXT}|/\*M?!\d*|/\*[^]*?\*/|\*/|(?:--\s|#).*`, 'g');
 
-const unquoted = (name: string): string =>
+export const unquoted = (name: string): string =>
   /^[`"]/.test(name) ? name.slice(1, -1).replaceAll(name[0]!.repeat(2), name[0]!) : name;
 
 /** A statement's start, what it does, and whether to the table that follows or to any that it names. */
@@ -44,12 +46,11 @@ export function effectOf(statement: string, database: string): Effect | undefine
   if (dropped) return { kind: 'replaced', tables: [{ schema: unquoted(dropped[1]!) }] };
   for (const [start, kind, scope] of RULES) {
     if (!start.test(text)) continue;
-    const named = [...text.replace(start, '').matchAll(new RegExp(TABLE, 'g'))].slice(
-      0,
-      scope === 'next' ? 1 : undefined,
-    );
+    const tail = text.replace(start, '');
+    const named = [...tail.matchAll(new RegExp(TABLE, 'g'))].slice(0, scope === 'next' ? 1 : undefined);
     return {
       kind,
+      rest: named[0] && tail.slice(named[0].index + named[0][0].length),
       tables: named.map(([, schema, name]) => ({
         schema: schema ? unquoted(schema) : database,
         name: unquoted(name!),

@@ -1,5 +1,6 @@
 import { NULL_CELL } from '../../jdbc/tabbed.js';
 import type { CapturedTable, Cells } from '../change-log.js';
+import { matchColumns } from '../table-state.js';
 import { hasBit } from './bytes.js';
 import type { Bytes } from './bytes.js';
 import { cellReader } from './cells.js';
@@ -18,13 +19,13 @@ const withNullDays =
 
 /**
  * Reads a table's rows as its map describes them, from the number of columns on. Columns are found by name, so one that
- * was added since is NULL. Gives the reason where it can't.
+ * was added since is NULL. Gives the reason where it can't, and undefined where they don't match the table's.
  */
 export function rowReader(
   map: Bytes,
-  table: CapturedTable,
+  table: Pick<CapturedTable, 'columns' | 'former'>,
   { server, zeroIsNull }: { readonly server: ServerTraits; readonly zeroIsNull: boolean },
-): RowReader | string {
+): RowReader | string | undefined {
   const types = [...counted(map)];
   const sizes = counted(map);
   const nullBytes = (types.length + 7) >> 3;
@@ -32,7 +33,8 @@ export function rowReader(
   const details = new TypeDetails(sizes, map.take(map.left), server);
   const { names } = details;
   if (names.length === 0) return 'while binlog_row_metadata was not FULL';
-  const indexes = names.map((name) => table.columns.findIndex((column) => column.name === name));
+  const indexes = matchColumns(table, names);
+  if (!indexes) return undefined;
   const readers: CellReader[] = [];
   for (const [at, type] of types.entries()) {
     const column = table.columns[indexes[at]!];

@@ -1,18 +1,15 @@
+import { ConfigError } from '../../../sdk/index.js';
 import type { Session, Table } from '../../jdbc/dialect.js';
 import { tableLabel } from '../../jdbc/names.js';
 import { postgres } from '../../jdbc/postgres/dialect.js';
 import { boundText, quoteTable, sql } from '../../jdbc/sql.js';
-import type { Sql } from '../../jdbc/sql.js';
-import type { CapturedTable, Problem } from '../change-log.js';
-
-/** The one row of a query, by its columns' names. */
-export async function firstRow<Row>(session: Session, query: Sql): Promise<Row | undefined> {
-  const { rows } = await session.query(sql`select to_json(q) from (${query}) q`);
-  return rows[0] && (JSON.parse(rows[0][0]!) as Row);
-}
+import type { CapturedTable, Formula, Problem } from '../change-log.js';
+import { definitionOf } from './definition.js';
+import { firstRow } from './first-row.js';
 
 interface Facts {
   readonly id: string;
+  readonly partitioned: boolean;
   readonly logged: boolean;
   readonly readable: boolean;
   readonly filtered: boolean;
@@ -20,6 +17,7 @@ interface Facts {
   readonly deferrable: boolean;
   readonly identity: string[] | null;
   readonly prefilled: string[] | null;
+  readonly columns: { name: string; number: number; cast: string; formula: string | null }[] | null;
   /** The table and its partitions. `key` is what the log has of an old row, unless it has all. */
   readonly parts: { name: string; full: boolean; toasted: boolean; key: string[] | null }[];
 }
@@ -32,13 +30,17 @@ function factsOf(session: Session, table: Table): Promise<Facts | undefined> {
   const inUse = "p.relreplident = 'd' and indisprimary or p.relreplident = 'i' and indisreplident";
   return firstRow<Facts>(
     session,
-    sql`select c.oid::text as id, relpersistence = 'p' and relkind in ('r', 'p') as logged,
+    sql`select c.oid::text as id, relkind = 'p' as partitioned, relpersistence = 'p' and relkind in ('r', 'p') as logged,
         has_table_privilege(c.oid, 'select') as readable, row_security_active(c.oid) as filtered,
         relkind = 'r' and exists (select from pg_inherits where inhparent = c.oid) as inherited,
         exists (select from pg_index where indrelid = c.oid and indisprimary and not indimmediate) as deferrable,
         ${identityOf('c', "c.relreplident = 'i' and indisreplident")} as identity,
         (select json_agg(distinct attname) from pg_attribute where atthasmissing
           and (attrelid = c.oid or attrelid in (select relid from pg_partition_tree(c.oid)))) as prefilled,
+        (select json_agg(json_build_object('name', attname, 'number', attnum,
+            'cast', format_type(atttypid, atttypmod) || coalesce(' collate ' || nullif(attcollation, 0)::regcollation, ''),
+            'formula', (select pg_get_expr(adbin, adrelid) from pg_attrdef where (adrelid, adnum) = (attrelid, attnum) and attgenerated <> '')
+          ) order by attnum) from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as columns,
         (select json_agg(json_build_object('name', p.oid::regclass::text, 'full', p.relreplident = 'f',
             'toasted', p.reltoastrelid <> 0, 'key', ${identityOf('p', inUse)}))
           from pg_class p where p.oid = c.oid or p.oid in (select relid from pg_partition_tree(c.oid) where isleaf)) as parts
@@ -46,15 +48,33 @@ function factsOf(session: Session, table: Table): Promise<Facts | undefined> {
   );
 }
 
+function formulasOf(columns: NonNullable<Facts['columns']>): Map<number, Formula> {
+  const formulas = new Map<number, Formula>();
+  for (const [index, { formula, cast }] of columns.entries()) {
+    if (formula === null) continue;
+    const inputs = columns.flatMap((input, at) =>
+      input.formula === null && formula.includes(input.name.replaceAll('"', '""')) ? [[at, input.cast] as const] : [],
+    );
+    formulas.set(index, { sql: `(${formula})::${cast}`, inputs });
+  }
+  return formulas;
+}
+
 /** With `plain`, each change is a row of its own, so it must have the values of its own time. */
 export async function examineTable(
   session: Session,
   table: Table,
-  plain: boolean,
+  { plain, publication }: { readonly plain: boolean; readonly publication: string },
   problems: Problem[],
 ): Promise<Omit<CapturedTable, 'label'>> {
-  const facts = (await factsOf(session, table))!;
-  const columns = table.columns.filter(({ generated }) => !generated);
+  const { columns } = table;
+  const facts = await factsOf(session, table);
+  const definition = facts && (await definitionOf(session, facts.id, publication));
+  const stored = facts?.columns ?? [];
+  if (!definition || stored.length !== columns.length || stored.some(({ name }, at) => name !== columns[at]!.name))
+    throw new ConfigError(`table ${tableLabel(table)} keeps changing`, {
+      hint: 'submit the job once the DDL has ended',
+    });
   const key = facts.identity ?? table.key;
   const refuse = (what: string, hint: string): void => void problems.push([`table ${tableLabel(table)} ${what}`, hint]);
   if (!facts.logged) refuse('is unlogged or foreign, so its changes are not in the log', 'exclude it');
@@ -63,7 +83,7 @@ export async function examineTable(
   if (facts.inherited) refuse('is inherited by other tables', 'capture those instead');
   if (facts.deferrable && !plain)
     refuse('has a deferrable key, which two rows may share for a while', 'set output: rows');
-  if (key.some((name) => !columns.some((column) => column.name === name)))
+  if (key.some((name) => columns.some((column) => column.name === name && column.generated)))
     refuse('has a generated column in its key, which the log leaves out', 'exclude it');
   for (const part of facts.parts.filter(({ full }) => !full)) {
     const hint = `alter table ${part.name} replica identity full`;
@@ -85,7 +105,11 @@ export async function examineTable(
     name: table.name,
     id: facts.id,
     columns,
+    numbers: stored.map(({ number }) => number),
     key,
+    definition,
+    computed: formulasOf(stored),
+    partitions: definition.partitions?.map(([id]) => id) ?? (facts.partitioned ? [] : undefined),
     prefilled: prefilled.map(({ name }) => name),
   };
 }

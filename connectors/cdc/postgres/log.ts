@@ -1,16 +1,22 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ConfigError, JdfError, PassingError } from '../../../sdk/index.js';
-import type { Log, SourceSetupContext } from '../../../sdk/index.js';
+import { ConfigError, PassingError } from '../../../sdk/index.js';
+import type { Json, Log, SourceSetupContext } from '../../../sdk/index.js';
 import type { ConnectionOptions } from '../../jdbc/connection.js';
 import type { Session, Table } from '../../jdbc/dialect.js';
 import { tableLabel } from '../../jdbc/names.js';
 import type { Pool } from '../../jdbc/pool.js';
 import { boundText, doubleQuote, sql } from '../../jdbc/sql.js';
-import type { CapturedTable, ChangeLog, OpenLog, Position, Problem, Start } from '../change-log.js';
-import { givesRows } from '../options.js';
-import { OUT_OF_DATE } from '../tables.js';
-import { examineTable, firstRow } from './examine.js';
+import type { Begun, CapturedTable, ChangeLog, OpenLog, Position, Problem, Start, Unlogged } from '../change-log.js';
+import { copiesAgain, givesRows } from '../options.js';
+import { RELOAD, anotherHistory } from '../remedies.js';
+import { outOfDate } from '../table-state.js';
+import { throwAny } from '../tables.js';
+import { changesBetween } from './definition.js';
+import type { Definition } from './definition.js';
+import { examineTable } from './examine.js';
+import { firstRow } from './first-row.js';
+import { endsAsSeen, historyOf, reaches } from './history.js';
 import { parseLsn } from './lsn.js';
 import { slotOf } from './options.js';
 import type { PostgresOptions } from './options.js';
@@ -18,12 +24,16 @@ import { Publication } from './publication.js';
 import { SlotStream, replicating } from './replication.js';
 import { awaitVisible, fillIn } from './unchanged.js';
 
-const START_OVER =
-  'changes are lost: run `jdf state release JOB`, and submit with snapshot: replace to copy the tables again';
+/** No such table, column, or object such as a publication. */
+const DDL_CODES = /^(?:42P01|42703|42704)$/;
+const LOCK_NOT_AVAILABLE = '55P03';
+const codeOf = (error: unknown): string => (error as { cause?: { code?: string } } | undefined)?.cause?.code ?? '';
+
 /** The server needs a moment to notice that the slot's last reader is gone. */
 const FREE_WITHIN_MS = 5000;
 
 interface Slot {
+  readonly name: string;
   readonly fits: boolean;
   readonly lost: boolean;
   readonly reader: number | null;
@@ -38,10 +48,11 @@ export class PostgresLog implements ChangeLog {
   readonly #log: Log;
   readonly #signal: AbortSignal;
   readonly #plain: boolean;
+  readonly #copies: boolean;
   readonly #slot: string;
   readonly #publication: Publication;
-  #hasStarted = false;
   #stream: SlotStream | undefined;
+  /** Never before where the slot stands, because the server would move it back. Undefined until the log is started. */
   #confirmed: string | undefined;
 
   constructor(context: SourceSetupContext<PostgresOptions, ConnectionOptions>, pool: Pool) {
@@ -50,6 +61,7 @@ export class PostgresLog implements ChangeLog {
     this.#log = context.log;
     this.#signal = context.signal;
     this.#plain = givesRows(context.options);
+    this.#copies = copiesAgain(context.options);
     this.#slot = slotOf(context);
     this.#publication = new Publication(publication ?? this.#slot, publication === undefined);
   }
@@ -59,11 +71,19 @@ export class PostgresLog implements ChangeLog {
   }
 
   examine(session: Session, table: Table, problems: Problem[]): Promise<Omit<CapturedTable, 'label'>> {
-    for (const { name } of table.columns.filter(({ generated }) => generated))
-      this.#log.warn(
-        `column "${name}" of table ${tableLabel(table)} is generated, so it is not in the log and is left out`,
-      );
-    return examineTable(session, table, this.#plain, problems);
+    return examineTable(session, table, { plain: this.#plain, publication: this.#publication.name }, problems);
+  }
+
+  changesBetween(before: Json, now: Json): Iterable<Unlogged> {
+    return changesBetween(before as Definition, now as Definition);
+  }
+
+  metDdl(error: Error): boolean {
+    return DDL_CODES.test(codeOf(error));
+  }
+
+  metLock(error: unknown): boolean {
+    return codeOf(error) === LOCK_NOT_AVAILABLE;
   }
 
   async check(session: Session, tables: readonly CapturedTable[], problems: Problem[]): Promise<void> {
@@ -85,11 +105,7 @@ export class PostgresLog implements ChangeLog {
     const slot = await this.#describeSlot(session);
     if (slot && !slot.fits)
       problems.push([`slot "${this.#slot}" is for another database or plugin`, 'name another in the option "slot"']);
-    else if (slot?.lost) problems.push([`the server has dropped log that slot "${this.#slot}" needed`, START_OVER]);
-    else if (slot && !(await this.#publication.describe(session)) && this.#publication.managed) {
-      const hint = `if the slot is this job's, run \`jdf state release JOB\`; else name another slot, or its publication`;
-      problems.push([`slot "${this.#slot}" exists, but publication "${this.#slot}" does not`, hint]);
-    } else if (!slot && server.free < 2)
+    else if (!slot && server.free < 2)
       problems.push([
         'a first start needs two free replication slots',
         'raise max_replication_slots, or drop unused slots',
@@ -97,31 +113,73 @@ export class PostgresLog implements ChangeLog {
     await this.#publication.check(session, tables, problems);
   }
 
-  async remembers(session: Session): Promise<boolean> {
-    return (await this.#describeSlot(session)) !== undefined;
+  async identify(session: Session, signal: AbortSignal): Promise<Record<string, string>> {
+    const { rows } = await session.query(['select oid from pg_database where datname = current_database()']);
+    return { 'system identifier': (await historyOf(this.#pool.settings, signal)).system, 'database id': rows[0]![0]! };
   }
 
-  async start(session: Session, { tables, position, inherited }: Start, signal: AbortSignal): Promise<Position> {
-    this.#hasStarted = true;
+  async refuseBorrowing(session: Session): Promise<void> {
+    const slot = await this.#describeSlot(session);
+    if (!slot) return;
+    const own = `go on from where it stands with \`jdf state set JOB ${slot.confirmed}\``;
+    throw new ConfigError(`replication slot "${this.#slot}" exists, and this job has no position in it`, {
+      hint: `it may be another job's, so name a new one in the option "slot"; if it is this job's, ${this.#copies ? RELOAD : own}`,
+    });
+  }
+
+  async start(session: Session, { tables, position, onGap }: Start, signal: AbortSignal): Promise<Position> {
+    const problems: Problem[] = [];
+    await this.#publication.check(session, tables, problems);
+    throwAny(problems);
     const slot = await this.#freeSlot(session, signal);
-    const noted = position ? undefined : await this.#publication.noted(session);
-    if (!slot && (position || noted))
-      throw new JdfError(`replication slot "${this.#slot}" is gone`, { hint: START_OVER });
-    if (slot && position && parseLsn(slot.confirmed) > position.place) {
-      const message = `replication slot "${this.#slot}" is at ${slot.confirmed}, past this job's position ${position.place}`;
-      throw new JdfError(message, { hint: `something else has read the slot, or made it anew; ${START_OVER}` });
-    }
+    const history = await historyOf(this.#pool.settings, signal);
+    if (position && !(await reaches(session, history, position))) throw anotherHistory(position.place);
+    const gap = position && (await this.#findGap(session, slot, position));
+    if (gap) onGap(...gap);
+    const kept = gap ? undefined : position;
+    if (kept && !(await endsAsSeen(session, slot!, this.#publication.name, kept))) throw anotherHistory(kept.place);
+
+    if (!kept && slot) await this.#dropSlot(session);
     // Before the slot is made, which reads the publication as it was at each change.
     const unpublished = new Set((await this.#publication.provide(session, tables)).map(tableLabel));
-    const place = position?.place ?? parseLsn(slot?.confirmed ?? (await this.#createSlot(signal)));
-    if (!position && inherited)
-      this.#log.warn(`the job has no state, so it goes on from where slot "${this.#slot}" stands`);
-    // A table that was out of the publication has a gap in its log.
-    const states = Object.entries(position?.tables ?? noted ?? {}).map(
-      ([name, state]) => [name, unpublished.has(name) ? { ...state, id: OUT_OF_DATE } : state] as const,
+    const place = kept?.place ?? parseLsn(await this.#createSlot(signal));
+    this.#confirmed = kept ? slot!.confirmed : place;
+    const states = Object.entries(position?.tables ?? {}).map(
+      ([name, state]) =>
+        [
+          name,
+          unpublished.has(name) && state.definition === undefined
+            ? outOfDate(state, 'was not in the publication')
+            : state,
+        ] as const,
     );
-    const overlaps = position ? position.overlaps : inherited && !noted;
-    return { version: 1, place, tables: Object.fromEntries(states), overlaps };
+    return {
+      version: 1,
+      place,
+      tables: Object.fromEntries(states),
+      mark: kept ? kept.mark : '',
+      timeline: history.timeline,
+      publication: (await this.#publication.describe(session))?.id,
+    };
+  }
+
+  async #findGap(
+    session: Session,
+    slot: Slot | undefined,
+    position: Position,
+  ): Promise<Parameters<Start['onGap']> | undefined> {
+    const named = `replication slot "${this.#slot}"`;
+    if (!slot) return [`${named} is gone`];
+    if (slot.lost) return [`the server has dropped log that ${named} needed`];
+    const id = (await this.#publication.describe(session))?.id;
+    if (id === undefined || (position.publication ?? id) !== id)
+      return [`publication "${this.#publication.name}" is not the one that this job has read`];
+    if (slot.confirmed <= position.place) return undefined;
+    return [`${named} is at ${slot.confirmed}, past this job's position ${position.place}`, slot.confirmed];
+  }
+
+  async #dropSlot(session: Session): Promise<void> {
+    await session.query(sql`select pg_drop_replication_slot(${boundText(this.#slot)})`);
   }
 
   #createSlot(signal: AbortSignal): Promise<string> {
@@ -133,13 +191,18 @@ export class PostgresLog implements ChangeLog {
   }
 
   /** Only a new slot can tie a snapshot to a place. This one ends with its connection. */
-  beginSnapshot(sessions: readonly Session[], _: unknown, signal: AbortSignal): Promise<string> {
+  beginSnapshot(sessions: readonly Session[], _: unknown, signal: AbortSignal): Promise<Begun> {
     return replicating(this.#pool.settings, signal, async (client) => {
       const command = `CREATE_REPLICATION_SLOT jdf_snapshot_${randomUUID().replaceAll('-', '')} TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT`;
       const [made] = (await client.query<{ consistent_point: string; snapshot_name: string }>(command)).rows;
       for (const session of sessions) await session.beginRead({ share: false, snapshot: made!.snapshot_name });
-      return parseLsn(made!.consistent_point);
+      return { place: parseLsn(made!.consistent_point), sessions };
     });
+  }
+
+  /** A restore takes a restart. */
+  async markAt(session: Session): Promise<string> {
+    return (await session.query(['select extract(epoch from pg_postmaster_start_time())'])).rows[0]![0]!;
   }
 
   async open(session: Session, tables: readonly CapturedTable[], from: string, signal: AbortSignal): Promise<OpenLog> {
@@ -150,21 +213,17 @@ export class PostgresLog implements ChangeLog {
     return this.#stream;
   }
 
-  async confirm({ place, tables }: Position, signal: AbortSignal): Promise<void> {
-    await this.#publication.note(tables, (work) => this.#pool.use(signal, work));
+  /** Only a log that is started has been checked against the position, so the slot of any other waits for the next start. */
+  confirm(place: string): void {
+    if (this.#confirmed === undefined || place <= this.#confirmed) return;
     this.#confirmed = place;
-    if (this.#hasStarted) return this.#stream?.confirm(place);
-    const lsn = sql`${boundText(place)}::pg_lsn`;
-    await this.#pool.use(signal, (session) =>
-      session.query(sql`select pg_replication_slot_advance(slot_name, ${lsn}) from pg_replication_slots
-        where slot_name = ${boundText(this.#slot)} and not active and wal_status <> 'lost' and confirmed_flush_lsn < ${lsn}`),
-    );
+    this.#stream?.confirm(place);
   }
 
   async release(session: Session): Promise<string[]> {
     const dropped: string[] = [];
     if ((await this.#freeSlot(session, this.#signal))?.fits) {
-      await session.query(sql`select pg_drop_replication_slot(${boundText(this.#slot)})`);
+      await this.#dropSlot(session);
       dropped.push(`replication slot ${this.#slot}`);
     }
     const { name, managed } = this.#publication;
@@ -175,13 +234,14 @@ export class PostgresLog implements ChangeLog {
     return dropped;
   }
 
-  #describeSlot(session: Session): Promise<Slot | undefined> {
-    return firstRow<Slot>(
+  async #describeSlot(session: Session): Promise<Slot | undefined> {
+    const slot = await firstRow<Slot>(
       session,
-      sql`select database = current_database() and plugin = 'pgoutput' as fits, wal_status = 'lost' as lost,
-          active_pid as reader, confirmed_flush_lsn as confirmed
+      sql`select slot_name as name, database = current_database() and plugin = 'pgoutput' as fits,
+          wal_status = 'lost' as lost, active_pid as reader, coalesce(confirmed_flush_lsn, '0/0') as confirmed
         from pg_replication_slots where slot_name = ${boundText(this.#slot)}`,
     );
+    return slot && { ...slot, confirmed: parseLsn(slot.confirmed) };
   }
 
   async #freeSlot(session: Session, signal: AbortSignal): Promise<Slot | undefined> {

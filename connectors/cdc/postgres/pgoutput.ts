@@ -2,6 +2,8 @@
 import { JdfError, Timestamp } from '../../../sdk/index.js';
 import { NULL_CELL, escapeCell } from '../../jdbc/tabbed.js';
 import type { CapturedTable, Cells, LogEvent } from '../change-log.js';
+import { matchColumns } from '../table-state.js';
+import { keyIndexes } from '../tables.js';
 import { readLsn } from './lsn.js';
 
 const [BEGIN, COMMIT, RELATION, INSERT, UPDATE, DELETE, TRUNCATE] = Buffer.from('BCRIUDT');
@@ -11,8 +13,12 @@ const SECONDS_BEFORE_2000 = 946_684_800;
 /** A table as the log has it at this point. */
 interface Relation {
   readonly table: CapturedTable;
-  /** For each of its columns: the planned column's index, or -1. */
-  readonly indexes: readonly number[];
+  /** For each of its columns: the planned column's index, or -1. Undefined where they can't be matched. */
+  readonly indexes: readonly number[] | undefined;
+  /** An old row has the planned key. */
+  readonly hasKey: boolean;
+  /** The generated columns that the log leaves out. */
+  readonly computed: readonly number[];
   /** The planned columns that are money, which the log writes with a currency. */
   readonly prices: readonly number[];
 }
@@ -31,6 +37,9 @@ export class PgOutput {
   readonly #relations = new Map<number, Relation>();
   #bytes: Buffer = Buffer.alloc(0);
   #at = 0;
+  #mark = '';
+  /** A partition is described right after its table, and before its first change. */
+  #described: { readonly table: CapturedTable; partition?: string } | undefined;
   inTransaction = false;
 
   constructor(tables: readonly CapturedTable[], emit: (event: LogEvent) => void) {
@@ -44,6 +53,7 @@ export class PgOutput {
     [this.#bytes, this.#at] = [bytes, at];
     if (type === BEGIN) {
       this.inTransaction = true;
+      this.#mark = bytes.toString('hex', at);
       this.#emit({
         kind: 'begin',
         place: readLsn(bytes, at),
@@ -52,10 +62,11 @@ export class PgOutput {
       });
     } else if (type === COMMIT) {
       this.inTransaction = false;
-      this.#emit({ kind: 'reached', place: readLsn(bytes, at + 9) });
+      this.#emit({ kind: 'reached', place: readLsn(bytes, at + 9), mark: this.#mark });
     } else if (type === INSERT || type === UPDATE || type === DELETE) this.#row(type!);
     else if (type === RELATION) this.#relation();
     else if (type === TRUNCATE) {
+      this.#described = undefined;
       for (let index = 0; index < bytes.readUInt32BE(at); index++) {
         const table = this.#tables.get(bytes.readUInt32BE(at + 5 + 4 * index));
         if (table) this.#emit({ kind: 'truncate', table });
@@ -66,21 +77,33 @@ export class PgOutput {
   #relation(): void {
     const id = this.#integer(4);
     const table = this.#tables.get(id);
-    if (!table) return;
+    if (!table) {
+      if (this.#described) this.#described.partition = String(id);
+      return;
+    }
+    this.#described = table.partitions && { table };
     // Its schema, its name and its replica identity.
     this.#name();
     this.#name();
     this.#at++;
-    const indexes = Array.from({ length: this.#integer(2) }, () => {
-      this.#at++;
-      const name = this.#name();
+    const logged = Array.from({ length: this.#integer(2) }, () => {
+      const column = { isKey: (this.#integer(1) & 1) === 1, name: this.#name() };
       this.#at += 8;
-      return table.columns.findIndex((column) => column.name === name);
+      return column;
     });
+    const matched = matchColumns(
+      table,
+      logged.map(({ name }) => name),
+    );
+    // Columns keep their order, unless they have exchanged their names.
+    const kept = matched?.filter((index) => index >= 0);
+    const indexes = kept?.every((index, at) => at === 0 || kept[at - 1]! < index) ? matched : undefined;
+    const hasKey = keyIndexes(table).every((index) => logged[matched?.indexOf(index) ?? -1]?.isKey);
+    const computed = [...(table.computed?.keys() ?? [])].filter((index) => !matched?.includes(index));
     const prices = table.columns.flatMap(({ native, type }, index) =>
       native === 'money' && type === 'decimal' ? [index] : [],
     );
-    this.#relations.set(id, { table, indexes, prices });
+    this.#relations.set(id, { table, indexes, hasKey, computed, prices });
     this.#emit({ kind: 'columns', table });
   }
 
@@ -88,11 +111,20 @@ export class PgOutput {
     const relation = this.#relations.get(this.#integer(4));
     if (!relation) return;
     const { table } = relation;
+    if (this.#described) {
+      const { partition } = this.#described;
+      if (partition && this.#described.table === table) this.#emit({ kind: 'partition', table, id: partition });
+      this.#described = undefined;
+    }
+    if (!relation.indexes) return this.#emit({ kind: 'misfit', table });
+    if (!relation.hasKey && type !== INSERT)
+      this.#emit({ kind: 'unlogged', table, change: { extent: 'columns', reason: 'had another key for a while' } });
     const before = this.#bytes[this.#at] === NEW_ROW ? undefined : this.#cells(relation);
     if (type === DELETE) return this.#emit({ kind: 'delete', table, before: before! });
     const after = this.#cells(relation);
     // An unchanged value is never NULL, so a NULL in the old row only says that the row has just the key.
     before?.forEach((cell, index) => cell !== NULL_CELL && (after[index] ??= cell));
+    for (const index of relation.computed) after[index] = undefined;
     this.#emit(type === INSERT ? { kind: 'insert', table, after } : { kind: 'update', table, before, after });
   }
 
@@ -101,7 +133,7 @@ export class PgOutput {
     const bytes = this.#bytes;
     const cells: Cells = table.columns.map(() => NULL_CELL);
     this.#at += 3;
-    for (const index of indexes) {
+    for (const index of indexes!) {
       const kind = bytes[this.#skip(1)];
       if (kind === TEXT) {
         const start = this.#skip(this.#integer(4));
@@ -120,7 +152,7 @@ export class PgOutput {
     });
   }
 
-  #integer(size: 2 | 4): number {
+  #integer(size: 1 | 2 | 4): number {
     return this.#bytes.readUIntBE(this.#skip(size), size);
   }
 

@@ -1,16 +1,15 @@
 import type { Session } from '../../jdbc/dialect.js';
 import { postgres } from '../../jdbc/postgres/dialect.js';
 import { boundText, doubleQuote, quoteTable, sql } from '../../jdbc/sql.js';
-import type { CapturedTable, Position, Problem } from '../change-log.js';
-import { firstRow } from './examine.js';
+import type { CapturedTable, Problem } from '../change-log.js';
+import { firstRow } from './first-row.js';
 
 const SETTINGS = "publish = 'insert, update, delete, truncate', publish_via_partition_root = true";
-const NOTE_PREFIX = 'jdf: ';
 
 interface Facts {
+  readonly id: string;
   readonly complete: boolean;
   readonly owned: boolean;
-  readonly comment: string | null;
   readonly tables: { id: string; filtered: boolean; columns: string[] | null }[] | null;
 }
 
@@ -18,7 +17,6 @@ interface Facts {
 export class Publication {
   readonly name: string;
   readonly managed: boolean;
-  #noted: string | undefined;
 
   constructor(name: string, managed: boolean) {
     this.name = name;
@@ -29,8 +27,7 @@ export class Publication {
   describe(session: Session): Promise<Facts | undefined> {
     return firstRow<Facts>(
       session,
-      sql`select pubinsert and pubupdate and pubdelete and pubtruncate as complete, pg_has_role(pubowner, 'usage') as owned,
-          obj_description(p.oid, 'pg_publication') as comment,
+      sql`select p.oid::text as id, pubinsert and pubupdate and pubdelete and pubtruncate as complete, pg_has_role(pubowner, 'usage') as owned,
           (select json_agg(json_build_object('id', c.oid::text, 'filtered', to_json(t) ->> 'rowfilter' is not null, 'columns', to_json(t) -> 'attnames'))
             from pg_publication_tables t join pg_namespace n on nspname = schemaname join pg_class c on relnamespace = n.oid and relname = tablename
             where t.pubname = p.pubname) as tables
@@ -48,7 +45,10 @@ export class Publication {
       refuse('leaves out some kinds of change', `alter publication ${quoted} set (${SETTINGS})`);
     for (const { id, label, columns } of tables) {
       const entry = facts?.tables?.find((table) => table.id === id);
-      if (entry?.filtered || columns.some(({ name }) => entry?.columns?.includes(name) === false))
+      if (
+        entry?.filtered ||
+        columns.some(({ name, generated }) => !generated && entry?.columns?.includes(name) === false)
+      )
         refuse(`has only some rows or columns of table ${label}`, 'publish the whole table, and filter in the job');
     }
     if (lacking.length === 0) return;
@@ -80,31 +80,6 @@ export class Publication {
     else if (lacking.length > 0 || facts.tables!.length > tables.length)
       await session.query([`alter publication ${doubleQuote(this.name)} set table ${listOf(tables)}`]);
     return lacking;
-  }
-
-  /** The copied tables are noted in its comment, so that a job which has lost its state need not copy them again. */
-  async note(
-    tables: Position['tables'],
-    use: (work: (session: Session) => Promise<unknown>) => Promise<unknown>,
-  ): Promise<void> {
-    const text = NOTE_PREFIX + JSON.stringify({ version: 1, tables });
-    if (!this.managed || text === this.#noted) return;
-    await use(async (session) => {
-      // COMMENT takes no parameter, so the server quotes the text.
-      const { rows } = await session.query(
-        sql`select format('comment on publication %I is %L', pubname, ${boundText(text)}::text) from pg_publication
-          where pubname = ${boundText(this.name)} and pg_has_role(pubowner, 'usage')`,
-      );
-      if (rows[0]) await session.query([rows[0][0]!]);
-    });
-    this.#noted = text;
-  }
-
-  async noted(session: Session): Promise<Position['tables'] | undefined> {
-    const comment = this.managed ? (await this.describe(session))?.comment : undefined;
-    if (!comment?.startsWith(NOTE_PREFIX)) return undefined;
-    const note = JSON.parse(comment.slice(NOTE_PREFIX.length)) as Pick<Position, 'version' | 'tables'>;
-    return note.version === 1 ? note.tables : undefined;
   }
 
   #createStatement(tables: readonly CapturedTable[]): string {

@@ -3,8 +3,9 @@ import { once } from 'node:events';
 import type pg from 'pg';
 import { PassingError } from '../../../sdk/index.js';
 import type { Settings } from '../../jdbc/connection.js';
-import { cancelStatement, connectClient } from '../../jdbc/postgres/connect.js';
+import { connectClient } from '../../jdbc/postgres/connect.js';
 import { explain } from '../../jdbc/postgres/errors.js';
+import { callsOn } from '../../jdbc/postgres/link.js';
 import { doubleQuote } from '../../jdbc/sql.js';
 import type { CapturedTable, LogEvent, OpenLog } from '../change-log.js';
 import { EventQueue } from '../event-queue.js';
@@ -28,19 +29,17 @@ export async function replicating<T>(
   work: (client: pg.Client) => Promise<T>,
 ): Promise<T> {
   const client = await connect(settings, signal);
-  const cancel = (): void => {
-    client.connection.stream.destroy();
-    void cancelStatement(client);
-  };
+  const calls = callsOn(client, { ...settings, statementTimeoutMs: undefined });
+  const cancel = (): void => void calls.close();
   signal.addEventListener('abort', cancel);
   try {
-    return await work(client);
+    return await calls.run(() => work(client));
   } catch (error) {
     signal.throwIfAborted();
-    throw explain(error, settings.label);
+    throw error;
   } finally {
     signal.removeEventListener('abort', cancel);
-    await client.end();
+    await calls.close();
   }
 }
 
@@ -61,10 +60,11 @@ export class SlotStream implements OpenLog {
   #confirmed = NOWHERE;
   #closed: Promise<void> | undefined;
 
-  private constructor(client: pg.Client, label: string, { slot, publication, tables, from, end }: Subscription) {
+  private constructor(client: pg.Client, settings: Settings, { slot, publication, tables, from, end }: Subscription) {
+    const { label } = settings;
     this.end = end;
     this.#client = client;
-    const queue = (this.#queue = new EventQueue(client.connection.stream));
+    const queue = (this.#queue = new EventQueue(client.connection.stream, settings));
     const output = new PgOutput(tables, queue.push);
     const names = `'${doubleQuote(publication).replaceAll("'", "''")}'`;
     const command = `START_REPLICATION SLOT "${slot}" LOGICAL ${from} (proto_version '1', publication_names ${names})`;
@@ -90,7 +90,7 @@ export class SlotStream implements OpenLog {
   }
 
   static async open(settings: Settings, subscription: Subscription, signal: AbortSignal): Promise<SlotStream> {
-    const stream = new SlotStream(await connect(settings, signal), settings.label, subscription);
+    const stream = new SlotStream(await connect(settings, signal), settings, subscription);
     const abort = (): void => void stream.close();
     signal.addEventListener('abort', abort);
     stream.#client.once('end', () => signal.removeEventListener('abort', abort));

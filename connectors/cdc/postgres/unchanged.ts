@@ -1,4 +1,4 @@
-// An update's record has no value for a large (TOAST) column that it left alone.
+// An update's record has no value for a large (TOAST) column that it left alone, and no record has a generated column's.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Session } from '../../jdbc/dialect.js';
 import { postgres } from '../../jdbc/postgres/dialect.js';
@@ -18,10 +18,15 @@ export async function awaitVisible(
   while ((await session.query(held)).rows.length > 0) await sleep(20, undefined, { signal });
 }
 
-export async function fillIn(session: Session, table: CapturedTable, rows: readonly Cells[]): Promise<void> {
+const lacksStored = ({ computed }: CapturedTable, cells: Cells, index: number): boolean =>
+  cells[index] === undefined && !computed?.has(index);
+
+const toCell = (value: string | null): string => (value === null ? NULL_CELL : escapeCell(value));
+
+async function fetchUnchanged(session: Session, table: CapturedTable, rows: readonly Cells[]): Promise<void> {
   const key = keyIndexes(table);
-  if (key.length === 0) return;
-  const wanted = table.columns.flatMap((_, index) => (rows.some((cells) => cells[index] === undefined) ? [index] : []));
+  if (key.length === 0 || rows.length === 0) return;
+  const wanted = [...table.columns.keys()].filter((index) => rows.some((cells) => lacksStored(table, cells, index)));
   const keys = rows.map((cells) => key.map((index) => unescapeCell(cells[index] ?? NULL_CELL)));
   const same = key.map((index, part) => {
     const { name, native } = table.columns[index]!;
@@ -39,7 +44,37 @@ export async function fillIn(session: Session, table: CapturedTable, rows: reado
   for (const [place, ...values] of found.rows) {
     const cells = rows[Number(place) - 1]!;
     values.forEach((value, at) => {
-      cells[wanted[at]!] ??= value === null ? NULL_CELL : escapeCell(value);
+      cells[wanted[at]!] ??= toCell(value);
     });
   }
+}
+
+/** Has the server work out each generated column from the change's own values. */
+async function compute(session: Session, table: CapturedTable, rows: readonly Cells[]): Promise<void> {
+  const formulas = [...(table.computed ?? [])];
+  if (formulas.length === 0 || rows.length === 0) return;
+  const inputs = [...new Map(formulas.flatMap(([, formula]) => formula.inputs))];
+  const given = inputs.map(
+    ([index, cast], part) => `(jdf.parts ->> ${part})::${cast} as ${doubleQuote(table.columns[index]!.name)}`,
+  );
+  const wanted = formulas.map(([index, formula]) =>
+    table.columns[index]!.native === 'money' ? `${formula.sql}::numeric` : formula.sql,
+  );
+  const values = rows.map((cells) => inputs.map(([index]) => unescapeCell(cells[index]!)));
+  const found = await session.query(
+    sql`select jdf.place, computed.* from json_array_elements(${boundText(JSON.stringify(values))}) with ordinality jdf (parts, place),
+      lateral (select ${wanted.join(', ')} from (select ${given.join(', ')}) given) computed`,
+  );
+  for (const [place, ...results] of found.rows)
+    for (const [at, [index]] of formulas.entries()) rows[Number(place) - 1]![index] ??= toCell(results[at]!);
+}
+
+export async function fillIn(session: Session, table: CapturedTable, rows: readonly Cells[]): Promise<void> {
+  const hasGap = (cells: Cells): boolean => cells.some((_, index) => lacksStored(table, cells, index));
+  await fetchUnchanged(session, table, rows.filter(hasGap));
+  await compute(
+    session,
+    table,
+    rows.filter((cells) => !hasGap(cells)),
+  );
 }

@@ -14,12 +14,12 @@ export async function complaints(job) {
 /**
  * A new source database after `setup`, a new target on the same server, and a job from one to the other.
  * `server` is `{ connector, fixture, connect }`, where `connect(url)` gives a `run` on one lasting connection.
- * `between` are stages whose last feeds the sink.
+ * `between` are stages whose last feeds the sink. `into` is the address of another target.
  */
 export async function mirror(
   { connector, fixture, connect },
   setup,
-  { read, write, schema, between = [], job, sink, url } = {},
+  { read, write, schema, between = [], job, sink, url, connection, into } = {},
 ) {
   const [source, target] = [await fixture.open(), await fixture.open()];
   await source.run(setup);
@@ -48,8 +48,8 @@ export async function mirror(
     },
   ];
   const connections = {
-    source: { connector: 'jdbc', url: url?.(source.url) ?? source.url },
-    target: { connector: 'jdbc', url: target.url },
+    source: { connector: 'jdbc', url: url?.(source.url) ?? source.url, ...connection },
+    target: { connector: 'jdbc', url: into ?? target.url },
   };
   const project = createJob({
     stages: stagesWith(),

@@ -122,7 +122,9 @@ export function mysqlCases(server, title) {
       job: { rejects: { changes: 'skip' } },
     });
     await job.catchUp();
-    await job.source.run("insert into odd values (1, '-100:00:00.25', null), (2, null, '0000-00-00'), (3, null, null)");
+    await job.source.run(
+      "insert into odd values (1, '-100:00:00.25', null), (2, null, '0000-00-00'), (3, null, null), (4, null, null)",
+    );
     await job.catchUp();
     expect(job.deadLetters().map(({ reason }) => reason)).toEqual([
       expect.stringContaining('-100:00:00.25'),
@@ -174,7 +176,7 @@ export function mysqlCases(server, title) {
     await job.expectSame(ALL_ITEMS);
   });
 
-  test('it reads across files, with and without checksums, and a purged one is an error', async () => {
+  test('it reads across files, with and without checksums, and copies the tables again after one was purged', async () => {
     const job = await mirror(server, ITEMS);
     await job.catchUp();
     await job.source.run(
@@ -193,10 +195,8 @@ export function mysqlCases(server, title) {
         { timeout: 60_000 },
       )
       .not.toContain(needed);
-    expect(await job.tryToCatchUp()).toMatchObject({
-      exitCode: 1,
-      error: { message: expect.stringContaining('no longer has its log') },
-    });
+    expect((await job.catchUp()).log).toContain('no longer has its log');
+    expect(await job.expectSame(ALL_ITEMS)).toEqual([]);
   });
 
   test('validation names settings, rights and tables, and the least rights are enough', async () => {
@@ -215,16 +215,18 @@ export function mysqlCases(server, title) {
       'unsafe has no transactions',
       'binlog_row_metadata is MINIMAL',
       'grant replication slave',
-      'grant reload',
+      ...(title === 'MySQL' ? ['grant reload'] : []),
     ];
     for (const part of parts) expect(said).toContain(part);
     await job.source.run(
       `grant replication slave, replication client on *.* to ${user}; grant lock tables on * to ${user}`,
     );
-    job.change({ read: { tables: ['items'] } });
+    job.change({ read: { tables: ['items', 'child'] } });
+    await job.source.run('insert into child values (1), (2)');
     await job.catchUp();
     await job.source.run('delete from items where id = 1');
     await job.catchUp();
     await job.expectSame(ALL_ITEMS);
+    expect(await job.expectSame('select * from child')).toEqual([['2']]);
   });
 }

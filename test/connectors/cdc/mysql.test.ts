@@ -1,43 +1,16 @@
-import mysql from 'mysql2/promise';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { mysqlCdcSource } from '../../../connectors/cdc/mysql/source.ts';
 import { effectOf } from '../../../connectors/cdc/mysql/statements.ts';
 import { jdbcSink } from '../../../connectors/jdbc/sink.ts';
 import { checkConnector } from '../../../testing.ts';
 import { lacksMariaDb, lacksMysql } from '../../services/mysql.ts';
-import { useMariaDb, useMysql } from '../jdbc/mysql-database.ts';
 import { commonCases, mirrorCase } from './common.ts';
 import { killCase } from './kills.ts';
 import { mysqlCases } from './mysql-cases.ts';
-
-const settings = { 'server-id': 1, 'log-bin': 'binlog', 'binlog-format': 'ROW', 'binlog-row-metadata': 'FULL' };
-
-const serverOf = (fixture) => ({
-  connector: 'mysql_cdc',
-  fixture,
-  async connect(uri) {
-    const connection = await mysql.createConnection({
-      uri,
-      allowPublicKeyRetrieval: true,
-      multipleStatements: true,
-      rowsAsArray: true,
-      typeCast: (field) => field.string('utf8'),
-    });
-    onTestFinished(() => connection.destroy());
-    return async (text) => (await connection.query(text))[0];
-  },
-  largeText: "repeat('0123456789', 1000)",
-  full: () => 'do 0',
-  storesOutOfLine: () => 'do 0',
-  endOfLog: async (source) => (await source.run('show binary logs')).at(-1).slice(0, 2).join(':'),
-  async disconnectReader(source) {
-    const [[id]] = await source.run("select max(id) from information_schema.processlist where command = 'Binlog Dump'");
-    await source.run(`kill ${id}`);
-  },
-});
+import { useMariaDbLog, useMysqlLog } from './servers.ts';
 
 describe.skipIf(lacksMariaDb())('mysql_cdc on MariaDB', () => {
-  const server = serverOf(useMariaDb({ settings: { ...settings, ssl: 'OFF' } }));
+  const server = useMariaDbLog();
   mirrorCase(server);
   commonCases(server);
   mysqlCases(server, 'MariaDB');
@@ -57,7 +30,7 @@ describe.skipIf(lacksMariaDb())('mysql_cdc on MariaDB', () => {
 });
 
 describe.skipIf(lacksMysql())('mysql_cdc on MySQL', () => {
-  const server = serverOf(useMysql({ settings }));
+  const server = useMysqlLog();
   mirrorCase(server);
   mysqlCases(server, 'MySQL');
 });

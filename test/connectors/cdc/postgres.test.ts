@@ -9,6 +9,7 @@ import { usePostgres } from '../jdbc/postgres-database.ts';
 import { ALL_ITEMS, ITEMS, commonCases, mirrorCase, sharedCodeCases } from './common.ts';
 import { killCase } from './kills.ts';
 import { complaints, mirror } from './mirror.ts';
+import { usePostgresLog } from './servers.ts';
 
 const LARGE = "repeat('0123456789', 1000)";
 const DOCUMENTS = `create table documents (id int primary key, n int, body text); alter table documents alter body set storage external`;
@@ -19,24 +20,7 @@ const leftOnServer = (job) =>
   );
 
 describe.skipIf(lacksPostgres())('postgres_cdc', () => {
-  const server = {
-    connector: 'postgres_cdc',
-    fixture: usePostgres({
-      settings: { wal_level: 'logical', max_replication_slots: 100, max_slot_wal_keep_size: '1GB' },
-    }),
-    async connect(url) {
-      const client = new pg.Client({ connectionString: url, types: { getTypeParser: () => String } });
-      await client.connect();
-      onTestFinished(() => client.end());
-      return async (text) => (await client.query({ text, rowMode: 'array' })).rows;
-    },
-    largeText: LARGE,
-    full: (table) => `alter table ${table} replica identity full`,
-    storesOutOfLine: (table, column) => `alter table ${table} alter ${column} set storage external`,
-    endOfLog: async (source) => (await source.run('select pg_current_wal_lsn()'))[0][0],
-    disconnectReader: (source) =>
-      source.run('select pg_terminate_backend(active_pid) from pg_replication_slots where active'),
-  };
+  const server = usePostgresLog();
   mirrorCase(server);
   commonCases(server);
   sharedCodeCases(server);
@@ -162,31 +146,9 @@ describe.skipIf(lacksPostgres())('postgres_cdc', () => {
     await job.expectSame(ALL_ITEMS);
   });
 
-  test('a job that has lost its state goes on from the slot, and a lost slot is an error until it is released', async () => {
+  test('`state release` drops the slot and the publication', async () => {
     const job = await mirror(server, ITEMS);
     await job.catchUp();
-    await job.source.run("insert into items values (4, 'd'); delete from items where id = 1");
-    job.remove('.jdf');
-    expect((await job.catchUp()).stages.read.rowsOut).toBe(2);
-    await job.expectSame(ALL_ITEMS);
-
-    await until(() => job.source.run(`select pg_drop_replication_slot('${job.slot}')`).catch(() => false));
-    await job.source.run('delete from items where id = 2');
-    const gone = {
-      exitCode: 1,
-      error: { message: expect.stringContaining('is gone'), hint: expect.stringContaining('state release') },
-    };
-    expect(await job.tryToCatchUp()).toMatchObject(gone);
-    await job.source.run(`select pg_create_logical_replication_slot('${job.slot}', 'pgoutput')`);
-    expect((await job.tryToCatchUp()).error.message).toContain("past this job's position");
-    await job.source.run(`select pg_drop_replication_slot('${job.slot}')`);
-    job.remove('.jdf');
-    expect(await job.tryToCatchUp()).toMatchObject(gone);
-
-    expect(await job.jdfHere(['state', 'release', 'job.yaml'])).toMatchObject({ code: 0 });
-    job.change({ read: { snapshot: 'replace' } });
-    await job.catchUp();
-    await job.expectSame(ALL_ITEMS);
     expect((await job.jdfHere(['state', 'release', 'job.yaml'])).stdout).toContain(
       `dropped replication slot ${job.slot}`,
     );
@@ -208,7 +170,6 @@ describe.skipIf(lacksPostgres())('postgres_cdc', () => {
     await job.source.run('alter publication "it\'s" set table items');
     await job.catchUp();
     await job.source.run('delete from items where id = 1');
-    job.remove('.jdf');
     await job.catchUp();
     await job.expectSame(ALL_ITEMS);
   });

@@ -1,0 +1,80 @@
+// InnoDB applies a foreign key's action below the log, so only the change that set it off is there.
+import type { Session, TableName } from '../../jdbc/dialect.js';
+import { mysql } from '../../jdbc/mysql/dialect.js';
+import { quoteTable } from '../../jdbc/sql.js';
+import type { Cascade, Problem } from '../change-log.js';
+import { Bytes } from './bytes.js';
+import { errnoOf } from './server.js';
+import { NAME, TABLE, unquoted } from './statements.js';
+import { rowReader } from './table-map.js';
+
+const [ACCESS_DENIED, NO_SUCH_TABLE] = [1142, 1146];
+const LIST = String.raw`\(((?:${NAME})(?:, ?(?:${NAME}))*)\)`;
+const FOREIGN_KEY = new RegExp(
+  String.raw`^ *CONSTRAINT (?:${NAME}) FOREIGN KEY ${LIST} REFERENCES ${TABLE} ${LIST}(.*)`,
+  'gm',
+);
+
+interface ForeignKey {
+  readonly columns: readonly string[];
+  readonly parent: TableName;
+  readonly referenced: readonly string[];
+  readonly onDelete: string | undefined;
+  readonly cascadesUpdates: boolean;
+}
+
+const namesIn = (list: string): string[] => [...list.matchAll(new RegExp(NAME, 'g'))].map(([name]) => unquoted(name));
+
+/** From the table's own statement, because MariaDB's information_schema shows no rules to a user who only reads. */
+async function foreignKeysOf(session: Session, table: TableName): Promise<ForeignKey[]> {
+  const { rows } = await session.query([`show create table ${quoteTable(mysql, table)}`]);
+  return [...rows[0]![1]!.matchAll(FOREIGN_KEY)].map(([, columns, schema, name, referenced, rules]) => ({
+    columns: namesIn(columns!),
+    parent: { schema: schema ? unquoted(schema) : table.schema, name: unquoted(name!) },
+    referenced: namesIn(referenced!),
+    onDelete: /ON DELETE (CASCADE|SET)/.exec(rules!)?.[1],
+    cascadesUpdates: /ON UPDATE (?:CASCADE|SET)/.test(rules!),
+  }));
+}
+
+/** The changes of other tables, and of this one, that reach this table through one foreign key or a chain of them. */
+export async function cascadesOf(session: Session, table: TableName, problems: Problem[]): Promise<Cascade[]> {
+  const found = new Map<string, Cascade>();
+  /** `wanted` is what matters of the changes that these keys make in their own table. By default all do. */
+  async function follow(keys: readonly ForeignKey[], wanted?: Cascade): Promise<void> {
+    for (const { columns, parent, referenced, onDelete, cascadesUpdates } of keys) {
+      const setsOne = !wanted || columns.some((name) => wanted.onUpdate.includes(name));
+      const cascade = {
+        ...parent,
+        onDelete: onDelete === 'CASCADE' ? (wanted?.onDelete ?? true) : onDelete !== undefined && setsOne,
+        onUpdate: cascadesUpdates && setsOne ? referenced : [],
+      };
+      const id = JSON.stringify(cascade);
+      if (found.has(id) || (!cascade.onDelete && cascade.onUpdate.length === 0)) continue;
+      found.set(id, cascade);
+      const further = await foreignKeysOf(session, parent).catch((error: unknown) => {
+        const message = `table ${table.name} follows table ${parent.name} by a cascade, and this user can't see what that follows`;
+        if (errnoOf(error) === ACCESS_DENIED) problems.push([message, `grant select on ${quoteTable(mysql, parent)}`]);
+        else if (errnoOf(error) !== NO_SUCH_TABLE) throw error;
+        return [];
+      });
+      await follow(further, cascade);
+    }
+  }
+  await follow(await foreignKeysOf(session, table));
+  return [...found.values()];
+}
+
+/** Whether an update's rows change one of these columns, or may. `map` describes their table. */
+export function changesAny(
+  names: readonly string[],
+  map: Buffer,
+  rows: Bytes,
+  { server }: Parameters<typeof rowReader>[2],
+): boolean {
+  const columns = names.map((name) => ({ name, type: 'bytes', native: '', nullable: true }) as const);
+  const read = rowReader(new Bytes(map), { columns }, { server, zeroIsNull: false });
+  if (typeof read !== 'function') return true;
+  while (rows.left > 0) if (read(rows).join('\t') !== read(rows).join('\t')) return true;
+  return false;
+}

@@ -1,0 +1,93 @@
+// Ties a snapshot to a place in the log. A transaction is in the log a moment before queries see it, so the log's end won't do.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Settings } from '../../jdbc/connection.js';
+import type { Session } from '../../jdbc/dialect.js';
+import { mysql } from '../../jdbc/mysql/dialect.js';
+import { quoteTable } from '../../jdbc/sql.js';
+import type { Begun, CapturedTable } from '../change-log.js';
+import { FIRST_OFFSET, partsOf, placeAt } from './place.js';
+import { isGranted, isMariaDb, logStatus, metLock, variablesOf } from './server.js';
+
+/** Writers queue up behind a lock while it waits. This is the least that the server takes. */
+const LOCK_WAIT_MS = 1000;
+const BETWEEN_LOCKS_MS = 5000;
+
+export interface Wanted {
+  readonly settings: Settings;
+  readonly tables: readonly CapturedTable[];
+  /** The snapshot may hold nothing from after its place. A change stream only applies such a change once more. */
+  readonly isExact: boolean;
+}
+
+const begin = (sessions: readonly Session[]): Promise<unknown> =>
+  Promise.all(sessions.map((session) => session.beginRead({ share: false })));
+
+/** MariaDB tells each snapshot's place. Those that are at another than the first are not used. */
+async function asReported(sessions: readonly Session[]): Promise<Begun> {
+  await begin(sessions);
+  const places: string[] = [];
+  for (const session of sessions) {
+    const { rows } = await session.query(["show status like 'binlog_snapshot_%'"]);
+    const status = new Map(rows.map(([name, value]) => [name!.toLowerCase(), value!]));
+    places.push(placeAt(status.get('binlog_snapshot_file')!, Number(status.get('binlog_snapshot_position'))));
+  }
+  return { place: places[0]!, sessions: sessions.filter((_, index) => places[index] === places[0]) };
+}
+
+/** MySQL starts a new file only once every transaction of the old one has committed. */
+async function afterRotation(sessions: readonly Session[]): Promise<Begun> {
+  const first = sessions[0]!;
+  await first.query(['flush no_write_to_binlog binary logs']);
+  const { file } = partsOf((await logStatus(first, await variablesOf(first))).end);
+  await begin(sessions);
+  return { place: placeAt(file, FIRST_OFFSET), sessions };
+}
+
+/** Commits are held back for the moment in which the sessions begin. */
+async function underLock(
+  sessions: readonly Session[],
+  { settings, tables }: Wanted,
+  signal: AbortSignal,
+): Promise<Begun> {
+  const locker = await mysql.connect({ ...settings, lockTimeoutMs: LOCK_WAIT_MS }, signal);
+  const abort = (): void => void locker.close();
+  signal.addEventListener('abort', abort);
+  try {
+    const variables = await variablesOf(locker);
+    // A flush blocks a table for as long as any query of it runs, even once the flush has given up.
+    const lock = (await isGranted(locker, 'LOCK TABLES', true))
+      ? `lock tables ${tables.map((table) => `${quoteTable(mysql, table)} read`).join(', ')}`
+      : 'flush no_write_to_binlog tables with read lock';
+    await locker.query([lock]);
+    await begin(sessions);
+    return { place: (await logStatus(locker, variables)).end, sessions };
+  } finally {
+    signal.removeEventListener('abort', abort);
+    await locker.close();
+  }
+}
+
+/** With nothing after a file's own two events, the snapshot is exactly at the file's start. */
+async function isQuiet(session: Session, place: string): Promise<boolean> {
+  const { file } = partsOf(place);
+  const { rows } = await session.query([`show binlog events in '${file.replaceAll("'", "''")}' limit 3`]);
+  return rows.length < 3;
+}
+
+export async function beginSnapshot(sessions: readonly Session[], wanted: Wanted, signal: AbortSignal): Promise<Begun> {
+  const first = sessions[0]!;
+  if (isMariaDb(await variablesOf(first))) return asReported(sessions);
+  if (await isGranted(first, 'RELOAD')) {
+    const begun = await afterRotation(sessions);
+    if (!wanted.isExact || (await isQuiet(first, begun.place))) return begun;
+    await Promise.all(sessions.map((session) => session.rollback()));
+  }
+  for (const deadline = performance.now() + wanted.settings.lockTimeoutMs; ;) {
+    try {
+      return await underLock(sessions, wanted, signal);
+    } catch (error) {
+      if (!metLock(error) || performance.now() >= deadline) throw error;
+    }
+    await sleep(BETWEEN_LOCKS_MS, undefined, { signal });
+  }
+}

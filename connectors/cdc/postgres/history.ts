@@ -1,0 +1,59 @@
+// A server that was restored writes other changes at the places that a job has already passed.
+import type { Settings } from '../../jdbc/connection.js';
+import type { Session } from '../../jdbc/dialect.js';
+import { boundText, doubleQuote, sql } from '../../jdbc/sql.js';
+import type { Position } from '../change-log.js';
+import { lsnBytes, parseLsn } from './lsn.js';
+import { replicating } from './replication.js';
+
+export interface History {
+  readonly system: string;
+  readonly timeline: number;
+  /** Where each earlier timeline was left. */
+  readonly forks: ReadonlyMap<number, string>;
+}
+
+export function historyOf(settings: Settings, signal: AbortSignal): Promise<History> {
+  return replicating(settings, signal, async (client) => {
+    const { systemid, timeline } = (await client.query<{ systemid: string; timeline: string }>('IDENTIFY_SYSTEM'))
+      .rows[0]!;
+    const file = timeline === '1' ? undefined : await client.query<{ content: string }>(`TIMELINE_HISTORY ${timeline}`);
+    const forks = [...(file?.rows[0]!.content ?? '').matchAll(/^(\d+)\s+(\S+)/gm)];
+    return {
+      system: systemid,
+      timeline: Number(timeline),
+      forks: new Map(forks.map(([, number, place]) => [Number(number), parseLsn(place!)])),
+    };
+  });
+}
+
+/** Whether the server's log, on the position's timeline, goes as far as the position. */
+export async function reaches(session: Session, history: History, { place, timeline }: Position): Promise<boolean> {
+  const end =
+    (timeline ?? history.timeline) === history.timeline
+      ? parseLsn((await session.query(['select pg_current_wal_insert_lsn()'])).rows[0]![0]!)
+      : history.forks.get(timeline!);
+  return end !== undefined && end >= place;
+}
+
+/**
+ * A slot that was restored stands before the position, and so does one after a crash. Only after a crash is the last
+ * transaction between the two the one that the job saw. A mark is its BEGIN message in hex: its place, time and id.
+ */
+export async function endsAsSeen(
+  session: Session,
+  slot: { readonly name: string; readonly confirmed: string },
+  publication: string,
+  { place, mark }: Position,
+): Promise<boolean> {
+  if (mark === undefined || slot.confirmed >= place) return true;
+  const [from, to] = [slot.confirmed, place].map((each) => lsnBytes(each).toString('hex'));
+  const { rows } = await session.query(
+    sql`select max(mark) from (select encode(substr(data, 2), 'hex') collate "C" as mark
+        from pg_logical_slot_peek_binary_changes(${boundText(slot.name)}, ${boundText(place)}::pg_lsn, null,
+          'proto_version', '1', 'publication_names', ${boundText(doubleQuote(publication))}::text)
+        where get_byte(data, 0) = ascii('B')) begins
+      where mark < ${boundText(to!)}`,
+  );
+  return rows[0]![0] === (mark >= from! ? mark : null);
+}

@@ -1,0 +1,162 @@
+// What happens to a source between two runs, or during one, that its log doesn't show row by row.
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { renameSync, rmSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { expect, onTestFinished, test } from 'vitest';
+import { HOST } from '../../services/server.ts';
+import { query, until } from '../../support/in-process.ts';
+import { ALL_ITEMS, ITEMS } from './common.ts';
+import { mirror } from './mirror.ts';
+
+export const TO_FILE = { connector: 'file', options: { path: 'rows.jsonl', mode: 'append' } };
+
+export const rowsIn = (job) =>
+  job
+    .read('rows.jsonl')
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+
+export const copiedAgain = ({ log }) =>
+  [...log.matchAll(/table (\w+) .*so it is copied again/g)].map(([, name]) => name).toSorted();
+
+/** Runs the first `jdf state` command that a hint names. */
+export async function followHint(job, { hint }) {
+  const command = /`jdf (state .*?)`/.exec(hint)[1].replace('JOB', 'job.yaml');
+  expect(await job.jdfHere(command.split(' '))).toMatchObject({ code: 0 });
+}
+
+const PLAIN =
+  "create table $ (id int primary key, a varchar(9), b int); insert into $ values (1, 'x', 1), (2, 'yyy', null)";
+
+/**
+ * One job with a table for each case, whose statements name it `$`. A case is its DDL, or its own setup and then its DDL.
+ * All of it runs while the job is stopped. Only the tables of `hidden` may be copied again, and all must end equal.
+ */
+export function ddlCase(server, { hidden, harmless }) {
+  test('a table is copied again after DDL that changed its rows, and after no other', async () => {
+    const cases = Object.entries({ ...hidden, ...harmless }).map(([name, steps]) => {
+      const [setup, ddl] = (typeof steps === 'string' ? [PLAIN, steps] : steps).map((text) =>
+        text.replaceAll('$', name),
+      );
+      return { name, setup, ddl };
+    });
+    const job = await mirror(server, cases.map(({ setup }) => setup).join('; '), {
+      read: { tables: cases.map(({ name }) => name) },
+      write: { on_schema_change: 'add_columns' },
+    });
+    await job.catchUp();
+    const run = await server.connect(job.source.url);
+    for (const statement of cases.flatMap(({ ddl }) => ddl.split('; '))) await run(statement);
+    expect(copiedAgain(await job.catchUp())).toEqual(Object.keys(hidden).toSorted());
+    const inTarget = await server.connect(job.target.url);
+    for (const { name } of cases) {
+      const all = `select id, a, b from ${name} order by id`;
+      expect(await inTarget(all), name).toEqual(await run(all));
+    }
+    expect((await job.catchUp()).stages.read.rowsOut).toBe(0);
+  });
+}
+
+/** `server.clean` is the signal that shuts it down in order. Call it first, while the server's folder is small. */
+export function restoreCase(server) {
+  test('a server that was restored stops the job, also once its log has grown past the position', async () => {
+    const { service } = server.fixture;
+    const [data, backup] = ['data', 'backup'].map((name) => service.server.path(name));
+    const whileDown = async (work) => {
+      await service.server.halt(server.clean);
+      await service.restart(work);
+    };
+    const job = await mirror(server, `${ITEMS}; create table filler (text text)`, {
+      read: { tables: ['items'] },
+      into: 'sqlite:target.db',
+    });
+    await job.catchUp();
+    await whileDown(() => execFileSync('cp', ['-a', data, backup]));
+    await job.source.run("insert into items values (4, 'lost'); delete from items where id = 1");
+    await job.catchUp();
+    await whileDown(() => {
+      rmSync(data, { recursive: true });
+      renameSync(backup, data);
+    });
+    const stopped = {
+      exitCode: 1,
+      error: { message: expect.stringContaining('restore'), hint: expect.stringContaining('--reload') },
+    };
+    await job.source.run("insert into items values (5, 'new')");
+    expect(await job.tryToCatchUp()).toMatchObject(stopped);
+    await job.source.run(`insert into filler values ${Array(100).fill(`('${'x'.repeat(1000)}')`)}`);
+    expect(await job.tryToCatchUp()).toMatchObject(stopped);
+    expect(query(job.path('target.db'), ALL_ITEMS).map(({ id }) => id)).toEqual([2, 3, 4]);
+  });
+}
+
+const WIDE = `create table wide (id int primary key, text text);
+  insert into wide with recursive n (i) as (select 0 union all select i + 1 from n where i < 249)
+    select a.i * 250 + b.i, repeat('x', 400) from n a, n b`;
+
+export function lockCases(server) {
+  test('a copy gives way to an ALTER, and is then made again', async () => {
+    const slow = { id: 'slow', type: 'transform', operator: './operators.ts#slow', inputs: ['read'] };
+    const job = await mirror(server, WIDE, { between: [slow], write: { on_schema_change: 'add_columns' } });
+    // The copy can't end before the ALTER has.
+    job.write(
+      'operators.ts',
+      `import { existsSync, writeFileSync } from 'node:fs';
+       import { defineOperator } from 'jdf';
+       export const slow = defineOperator({ async process(batch) {
+         writeFileSync(${JSON.stringify(job.path('begun'))}, '');
+         while (!existsSync(${JSON.stringify(job.path('altered'))})) await new Promise((resolve) => setTimeout(resolve, 20));
+         return batch;
+       } });`,
+    );
+    const done = job.catchUp();
+    await Promise.race([done, until(() => job.exists('begun'))]);
+    await job.source.run('alter table wide add n int default 7');
+    job.write('altered', '');
+    expect((await done).log).toContain('gave way');
+    expect(await job.expectSame('select count(*), sum(n) from wide')).toEqual([['62500', '437500']]);
+  });
+}
+
+export function silenceCase(server) {
+  test('a log that falls silent ends the job with exit 75', async () => {
+    const link = await stallingLink(server.fixture.service.port);
+    const job = await mirror(server, ITEMS, {
+      url: (url) => url.replace(/:\d+\//, `:${link.port}/`),
+      connection: { idle_timeout: '2s' },
+      job: { retry: { max_attempts: 1 } },
+    });
+    const running = job.follow();
+    await running.same(ALL_ITEMS);
+    await job.source.run('delete from items where id = 1');
+    await running.same(ALL_ITEMS);
+    link.stall();
+    expect(await running.done).toMatchObject({
+      exitCode: 75,
+      error: { hint: expect.stringContaining('idle_timeout') },
+    });
+  });
+}
+
+/** Forwards to a server. After `stall`, the open connections stay open and pass nothing on. */
+async function stallingLink(port) {
+  const sockets = [];
+  const listener = createServer((client) => {
+    const pair = [client, connect(port, HOST)];
+    for (const [from, to] of [pair, pair.toReversed()])
+      sockets.push(
+        from
+          .setNoDelay()
+          .on('error', () => {})
+          .pipe(to),
+      );
+  });
+  await once(listener.listen(0, HOST), 'listening');
+  onTestFinished(() => {
+    listener.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  return { port: listener.address().port, stall: () => sockets.forEach((socket) => socket.unpipe().pause()) };
+}

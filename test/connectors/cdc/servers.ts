@@ -1,0 +1,58 @@
+// Each starts a server for the enclosing `describe`, and says how it differs from the others.
+import mysql from 'mysql2/promise';
+import pg from 'pg';
+import { onTestFinished } from 'vitest';
+import { useMariaDb, useMysql } from '../jdbc/mysql-database.ts';
+import { usePostgres } from '../jdbc/postgres-database.ts';
+
+export function usePostgresLog() {
+  return {
+    connector: 'postgres_cdc',
+    clean: 'SIGINT',
+    fixture: usePostgres({
+      settings: { wal_level: 'logical', max_replication_slots: 100, max_slot_wal_keep_size: '1GB' },
+    }),
+    async connect(url) {
+      const client = new pg.Client({ connectionString: url, types: { getTypeParser: () => String } });
+      await client.connect();
+      onTestFinished(() => client.end());
+      return async (text) => (await client.query({ text, rowMode: 'array' })).rows;
+    },
+    largeText: "repeat('0123456789', 1000)",
+    full: (table) => `alter table ${table} replica identity full`,
+    storesOutOfLine: (table, column) => `alter table ${table} alter ${column} set storage external`,
+    endOfLog: async (source) => (await source.run('select pg_current_wal_lsn()'))[0][0],
+    disconnectReader: (source) =>
+      source.run('select pg_terminate_backend(active_pid) from pg_replication_slots where active'),
+  };
+}
+
+const settings = { 'server-id': 1, 'log-bin': 'binlog', 'binlog-format': 'ROW', 'binlog-row-metadata': 'FULL' };
+
+const serverOf = (fixture) => ({
+  connector: 'mysql_cdc',
+  clean: 'SIGTERM',
+  fixture,
+  async connect(uri) {
+    const connection = await mysql.createConnection({
+      uri,
+      allowPublicKeyRetrieval: true,
+      multipleStatements: true,
+      rowsAsArray: true,
+      typeCast: (field) => field.string('utf8'),
+    });
+    onTestFinished(() => connection.destroy());
+    return async (text) => (await connection.query(text))[0];
+  },
+  largeText: "repeat('0123456789', 1000)",
+  full: () => 'do 0',
+  storesOutOfLine: () => 'do 0',
+  endOfLog: async (source) => (await source.run('show binary logs')).at(-1).slice(0, 2).join(':'),
+  async disconnectReader(source) {
+    const [[id]] = await source.run("select max(id) from information_schema.processlist where command = 'Binlog Dump'");
+    await source.run(`kill ${id}`);
+  },
+});
+
+export const useMariaDbLog = () => serverOf(useMariaDb({ settings: { ...settings, ssl: 'OFF' } }));
+export const useMysqlLog = () => serverOf(useMysql({ settings }));

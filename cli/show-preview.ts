@@ -7,7 +7,7 @@ import type { Column, Value } from '../sdk/index.js';
 import { counted, formatFailure, formatTable } from './format.js';
 import { host } from './host.js';
 import { Interrupt } from './interrupt.js';
-import { print, problemJson, say } from './output.js';
+import { print, printJsonText, problemJson, say } from './output.js';
 import type { Params } from './param-option.js';
 import { sayLogEntry } from './report/narrator.js';
 
@@ -71,8 +71,8 @@ export async function showPreview(file: string, { param, stage, rows, sample, js
   const { job, problems, error, exitCode } = result;
   process.exitCode = interrupt.exitCode ?? exitCode;
   if (json) {
-    process.stdout.write(
-      `${stringifyJson({ job, stages: outputs.map(outputJson), rejects, cut, problems: problems.map(problemJson), error })}\n`,
+    printJsonText(
+      stringifyJson({ job, stages: outputs.map(outputJson), rejects, cut, problems: problems.map(problemJson), error }),
     );
     return;
   }

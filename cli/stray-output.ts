@@ -4,7 +4,7 @@ import { Writable } from 'node:stream';
 import { EXIT_CODES, FaultError, toFault } from '../engine/fault.js';
 import type { Secrets } from '../engine/job/secrets.js';
 import { formatFailure } from './format.js';
-import { say, writeStderr } from './output.js';
+import { filterOutput, say, writeStderr } from './output.js';
 import { isExporting } from './telemetry.js';
 
 /** Undefined in the library, where the process is the caller's. */
@@ -13,11 +13,16 @@ let known: WeakRef<Secrets>[] | undefined;
 type Stop = (exitCode: number, reason: FaultError) => void;
 let stopRun: Stop | undefined;
 
-const redact = (text: string): string => known!.reduce((rest, secrets) => secrets.deref()?.redact(rest) ?? rest, text);
+const hiding =
+  (method: 'redact' | 'redactData') =>
+  (text: string): string =>
+    known!.reduce((rest, secrets) => secrets.deref()?.[method](rest) ?? rest, text);
+const redact = hiding('redact');
 
-/** From here on, what plugins print with `console` goes to stderr, and an error that nobody catches holds no secret. */
+/** From here on, what plugins print with `console` goes to stderr, and nothing that a command writes holds a credential. */
 export function guardProcess(): void {
   known = [];
+  filterOutput(hiding('redactData'));
   const stderr = new Writable({
     decodeStrings: false,
     write: (text, _encoding, done) => (writeStderr(redact(String(text))), done()),

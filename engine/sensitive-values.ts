@@ -1,38 +1,59 @@
 // Operators and far sides word their own messages, so the values of sensitive columns are taken out afterwards.
-import { ExactNumber, textWriter } from '../sdk/index.js';
-import type { Column, JsonData, Row, Schema, Value } from '../sdk/index.js';
+import { ExactNumber, Schema, textWriter } from '../sdk/index.js';
+import type { Column, JsonData, Row, Value } from '../sdk/index.js';
 import { reworded } from './fault.js';
 import type { Fault } from './fault.js';
-import { HIDDEN } from './job/secrets.js';
+import { HIDDEN } from './job/credentials.js';
+import { ValueFinder, replaceFound } from './value-finder.js';
 
-const PREFIX = 2;
 /** A shorter value would blot out counts and small words. Two characters outside ASCII may well be a name. */
-const isTelling = (text: string): boolean => text.length > PREFIX || (text.length === PREFIX && /[^ -~]/.test(text));
-const isInsideWord = (text: string, at: number): boolean => at > 0 && /^[a-z\d]{2}$/i.test(text.slice(at - 1, at + 1));
+const isTelling = (text: string): boolean => text.length > 2 || (text.length === 2 && /[^ -~]/.test(text));
 
-function leavesOf(value: JsonData): string[] {
+export const isNested = (value: JsonData): value is JsonData[] | Record<string, JsonData> =>
+  typeof value === 'object' && value !== null && !(value instanceof ExactNumber);
+
+export function leavesOf(value: JsonData): string[] {
   if (value === null || typeof value === 'boolean') return [];
-  return typeof value === 'object' && !(value instanceof ExactNumber)
-    ? Object.values(value).flatMap(leavesOf)
-    : [String(value)];
+  return isNested(value) ? Object.values(value).flatMap(leavesOf) : [String(value)];
 }
 
-/** The ways in which a message may spell a value. */
-function spellingsOf(column: Column, value: Value | undefined): string[] {
+function textsOf(column: Column, value: Value | undefined): string[] {
   if (value === null || value === undefined || typeof value === 'boolean') return [];
-  const texts =
-    column.type === 'json'
-      ? leavesOf(value as JsonData)
-      : [value instanceof Uint8Array ? textWriter(column)(value) : String(value)];
-  return texts.flatMap((text) => [text.trim(), JSON.stringify(text.trim()).slice(1, -1)]).filter(isTelling);
+  if (column.type === 'json') return leavesOf(value as JsonData);
+  return [value instanceof Uint8Array ? textWriter(column)(value) : String(value)];
 }
+
+function finderOf(values: Iterable<string>): ValueFinder {
+  const finder = new ValueFinder();
+  for (const value of values) if (isTelling(value.trim())) finder.add(value.trim());
+  return finder;
+}
+
+const without = (text: string, finder: ValueFinder): string => replaceFound(text, finder.find(text), () => HIDDEN);
+
+export const hideValues = (text: string, values: Iterable<string>): string => without(text, finderOf(values));
 
 export const hasSensitive = ({ columns }: Schema): boolean => columns.some(({ sensitive }) => sensitive);
+
+/** For reading input, where a record that is refused may have a sensitive value in any of its fields. */
+export function allSensitive(schema: Schema): Schema {
+  if (!hasSensitive(schema)) return schema;
+  return new Schema(
+    schema.columns.map((column) => ({ ...column, sensitive: true })),
+    schema.traits,
+  );
+}
+
+/** What a decoder says of a record of such a schema, without any of the record's fields. */
+export function hideFields(text: string, record: string, schema: Schema): string {
+  const fields = record.split(/[,;|"\t\n]/).filter((field) => !schema.column(field));
+  return hideValues(text, fields);
+}
 
 /** The sensitive values of some rows, as they were when this was made. Nothing is indexed until a message asks. */
 export class SensitiveValues {
   readonly #columns: readonly (readonly [Column, readonly (Value | undefined)[]])[];
-  #byPrefix: Map<string, Set<string>> | undefined;
+  #index: ValueFinder | undefined;
 
   constructor(schema: Schema, rows: readonly Row[]) {
     this.#columns = schema.columns
@@ -40,37 +61,19 @@ export class SensitiveValues {
       .map((column) => [column, rows.map((row) => row[column.name])]);
   }
 
-  #index(): Map<string, Set<string>> {
-    const index = new Map<string, Set<string>>();
-    for (const [column, values] of this.#columns) {
-      for (const text of values.flatMap((value) => spellingsOf(column, value))) {
-        const prefix = text.slice(0, PREFIX);
-        index.set(prefix, (index.get(prefix) ?? new Set<string>()).add(text));
-      }
-    }
-    return index;
+  get #finder(): ValueFinder {
+    return (this.#index ??= finderOf(
+      this.#columns.flatMap(([column, values]) => values.flatMap((value) => textsOf(column, value))),
+    ));
   }
 
-  /** Those that `text` holds, other than as a part of a longer word or number. */
   foundIn(text: string): string[] {
-    const index = (this.#byPrefix ??= this.#index());
-    const found: string[] = [];
-    for (let at = 0; at < text.length && index.size > 0; at++) {
-      const candidates = index.get(text.slice(at, at + PREFIX));
-      if (!candidates || isInsideWord(text, at)) continue;
-      for (const value of candidates)
-        if (text.startsWith(value, at) && !isInsideWord(text, at + value.length)) found.push(value);
-    }
-    return found;
+    return this.#finder.find(text).map(({ value }) => value);
   }
 
   hide(text: string): string {
-    return without(text, this.foundIn(text));
+    return this.#columns.length === 0 ? text : without(text, this.#finder);
   }
-}
-
-function without(text: string, values: readonly string[]): string {
-  return values.toSorted((a, b) => b.length - a.length).reduce((rest, value) => rest.replaceAll(value, HIDDEN), text);
 }
 
 /** The fault without any sensitive value of these rows. */
@@ -83,5 +86,5 @@ export async function faultWithout(
   const text = `${fault.message}\n${fault.hint ?? ''}`;
   for await (const rows of batches)
     for (const value of new SensitiveValues(schema, rows).foundIn(text)) found.add(value);
-  return reworded(fault, (each) => without(each, [...found]));
+  return reworded(fault, (each) => hideValues(each, found));
 }

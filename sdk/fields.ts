@@ -64,6 +64,12 @@ function ambiguity(column: Column, fields: readonly string[], { indexes }: Candi
 export function matchFields(schema: Schema, fields: readonly string[], { nested = false } = {}): FieldMatch {
   const candidates = findCandidates(schema, fields, nested);
   const extra = unread(fields, candidates);
+  // In an input with no header, the names are its first record's values.
+  const matched = candidates.filter(({ indexes }) => indexes.length > 0).length;
+  const mayBeValues = matched < schema.columns.length / 2 && schema.columns.some(({ sensitive }) => sensitive);
+  const shown = mayBeValues
+    ? `${fields.length} fields, whose names are hidden because they may be sensitive values`
+    : undefined;
   const problems: FieldMatch['problems'] = [];
   const indexes = schema.columns.map((column, position) => {
     const found = candidates[position]!;
@@ -74,13 +80,14 @@ export function matchFields(schema: Schema, fields: readonly string[], { nested 
         hint: 'give the fields different names, or name the exact one with "from"',
       });
     } else if (column.default === undefined && (column.required || !column.nullable)) {
-      const near = didYouMean(fieldName(column), extra);
+      const near = mayBeValues ? undefined : didYouMean(fieldName(column), extra);
       const origin = column.from === undefined ? '' : ` (from "${column.from}")`;
       problems.push({
-        message: `required column "${column.name}"${origin} is missing from the input (${quoted(fields)})`,
+        message: `required column "${column.name}"${origin} is missing from the input (${shown ?? quoted(fields)})`,
         hint: near
           ? `${near} Then name it with "from" in the contract`
-          : 'name its field with "from", give it a "default", or make it nullable',
+          : 'name its field with "from", give it a "default", or make it nullable' +
+            (mayBeValues ? '; or set header: false if it is a file with none' : ''),
       });
     }
     return -1;

@@ -12,7 +12,7 @@ import type { DlqOptions } from '../dlq.js';
 import { counted, formatCount, formatParams, formatTable } from '../format.js';
 import { RUN_ID, withState } from '../open-state.js';
 import type { OpenState } from '../open-state.js';
-import { print, printJson, say } from '../output.js';
+import { print, printJson, printJsonText, say } from '../output.js';
 
 const SHOWN_BY_DEFAULT = 20;
 
@@ -80,10 +80,7 @@ export function show(given: string | undefined, asked: DlqOptions): Promise<void
       const { run, file, table } = set;
       const { version: _version, layout: _layout, checksum: _checksum, ...shown } = letter;
       if (!json) print(formatLetter(letter, set));
-      else
-        process.stdout.write(
-          `${stringifyJson({ ...shown, job: run.job, run_id: run.id, params: run.params, table, file })}\n`,
-        );
+      else printJsonText(stringifyJson({ ...shown, job: run.job, run_id: run.id, params: run.params, table, file }));
     }
     if (count === 0 && options.id)
       throw new JdfError(`no pending letter has the id ${options.id.join(' or ')}`, { hint: 'see: jdf dlq show' });

@@ -60,7 +60,9 @@ export function fieldNames(row: readonly string[], file: InputFile, { options, c
     headerScore(names, contract, file) === 0 &&
     matchFields(contract, [...names, ...Object.keys(file.constants ?? {})]).problems.length === 0
   ) {
-    throw new DataError(`${file.name}: the header (${names.slice(0, 20).join(', ')}) names no column of the contract`, {
+    // A file with no header has values there.
+    const shown = contract.columns.some(({ sensitive }) => sensitive) ? '' : ` (${names.slice(0, 20).join(', ')})`;
+    throw new DataError(`${file.name}: the header${shown} names no column of the contract`, {
       hint: 'set header: false if the file has none, set delimiter, or name the fields with "from" in the contract',
     });
   }

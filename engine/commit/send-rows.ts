@@ -42,6 +42,10 @@ export async function writeRows(
   try {
     await sink.plugin.write!(rows, {
       ...session,
+      log: {
+        info: (text) => session.log.info(sensitive.hide(text)),
+        warn: (text) => session.log.warn(sensitive.hide(text)),
+      },
       idempotencyKey: (index = 0) => `${commit.id}-${first + index}`,
       reject(index, reason) {
         if (rows[index] === undefined) throw new JdfError(`this call has no row ${index} to reject`);

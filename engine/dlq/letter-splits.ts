@@ -1,6 +1,7 @@
 // A replay reads letters as splits. Their numbering leads from any reject back to the letter that it came from.
 import { PassingError } from '../../sdk/index.js';
 import type { Split } from '../../sdk/index.js';
+import type { Secrets } from '../job/secrets.js';
 import type { Frozen } from '../run/frozen.js';
 import type { Reject } from '../runtime/protocol.js';
 import type { FedChunk } from '../runtime/split-feed.js';
@@ -10,6 +11,7 @@ import type { Letter, Origin } from './letter.js';
 import { isChosen } from './pending.js';
 import type { LetterFilter, PendingSet } from './pending.js';
 import { readLetters, versionOfFile } from './read-letters.js';
+import { opened } from './sealed.js';
 
 type LetterSplitData = {
   readonly letterFile: string;
@@ -59,9 +61,14 @@ async function* lettersIn({ letterFile, form, filter }: LetterSplitData): AsyncG
     if (letter[form] !== undefined && isChosen(filter, letter)) yield letter;
 }
 
-export async function* readLetterSplit({ data }: LetterSplit, defaults?: object): AsyncGenerator<FedChunk<never>> {
+export async function* readLetterSplit(
+  { data }: LetterSplit,
+  secrets: Secrets,
+  defaults?: object,
+): AsyncGenerator<FedChunk<never>> {
   let number = 0;
-  for await (const { raw, layout, row, origin } of lettersIn(data!)) {
+  for await (const letter of lettersIn(data!)) {
+    const { raw, layout, row, origin } = opened(letter, secrets);
     number++;
     const replayed = origin ? { source: origin.source, split: origin.split } : null;
     if (raw === undefined) yield { rows: [defaults ? { ...defaults, ...(row as object) } : (row as object)], replayed };

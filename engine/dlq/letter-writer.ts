@@ -8,6 +8,7 @@ import { isUnedited, measureFile } from './letter-edits.js';
 import { checksumOf, letterFile, originOf } from './letter.js';
 import type { Letter } from './letter.js';
 import type { StoredLetter } from './read-letters.js';
+import { sealed } from './sealed.js';
 
 export type LetterFileLength = {
   readonly stage: string;
@@ -76,10 +77,11 @@ export class LetterWriter {
     const { runId, secrets, booking = asItIs } = this.#settings;
     const texts = new Map<AppendFile, string>();
     for (const reject of rejects) {
-      const { reason, column, row, raw } = reject;
+      const { reason, column } = reject;
       const booked = booking(reject);
       if (booked === undefined) continue;
       const { stage, origin, checksum, superseded } = booked;
+      const { row, raw } = sealed(reject, secrets);
       const layout = this.#withoutSecrets(reject);
       const entry = this.#entry(stage);
       const letter = JSON.stringify({

@@ -38,8 +38,12 @@ export function broadcastSupport(plan: DraftPlan, entries: readonly string[]): S
   return plan.graph.above(...[...plan.graph.below(...entries)].flatMap((id) => broadcastsOf(plan.stages.get(id)!)));
 }
 
-function letterSource(splits: readonly LetterSplit[], defaults?: object): Source {
-  return defineSource({ name: 'dlq', splits: () => splits, read: ({ split }) => readLetterSplit(split, defaults) });
+function letterSource({ job }: DraftPlan, splits: readonly LetterSplit[], defaults?: object): Source {
+  return defineSource({
+    name: 'dlq',
+    splits: () => splits,
+    read: ({ split }) => readLetterSplit(split, job.secrets, defaults),
+  });
 }
 
 /** Between stages, rows have their own column names, and only types hold. A sink's letters lack what its contract drops. */
@@ -60,7 +64,11 @@ export function replayPlan<P extends DraftPlan>(plan: P, letters: ReadonlyMap<st
     if (splits === undefined) return [{ ...planned, stage: { ...planned.stage, inputs } }];
     if (planned.kind === 'source') {
       // The lanes still load the connector itself, for its decoder.
-      const plugin = { ...letterSource(splits), options: planned.plugin.options, decoder: planned.plugin.decoder };
+      const plugin = {
+        ...letterSource(plan, splits),
+        options: planned.plugin.options,
+        decoder: planned.plugin.decoder,
+      };
       const stage = { ...planned.stage, inputs: [] };
       return [
         { ...planned, plugin, stage, connection: undefined, input: undefined, traits: { label: 'dead letters' } },
@@ -68,7 +76,12 @@ export function replayPlan<P extends DraftPlan>(plan: P, letters: ReadonlyMap<st
     }
     // An operator is given the upserts of a change stream as plain rows, and rejects them as such.
     const defaults = planned.input?.traits.changes ? { [CHANGE_COLUMN]: 'upsert' } : undefined;
-    const feeder = internalSource(planned, feederOf(planned.id), letterSource(splits, defaults), entrySchema(planned));
+    const feeder = internalSource(
+      planned,
+      feederOf(planned.id),
+      letterSource(plan, splits, defaults),
+      entrySchema(planned),
+    );
     return [feeder, { ...planned, stage: { ...planned.stage, inputs: [...inputs, inputFrom(feeder)] } }];
   });
   return withStages(plan, stages);

@@ -119,7 +119,7 @@ export async function* replayLetters(
     const takesAll = filter.ids === undefined && filter.reason === undefined;
     for (const set of await chosenSets(store, home, filter)) {
       const key = JSON.stringify([paramsText(set.run.params), tableOf(set)]);
-      if (set.chosen > 0) (groups.get(key) ?? groups.set(key, []).get(key)!).push(set);
+      if (set.chosen + set.superseded > 0) (groups.get(key) ?? groups.set(key, []).get(key)!).push(set);
       else if (set.version === undefined) {
         const hint = 'replay where that run was started, or discard these letters';
         const step: ReplayStep = {
@@ -131,7 +131,7 @@ export async function* replayLetters(
         };
         options.onStep?.(step);
         yield step;
-      } else if (takesAll && !dryRun && set.superseded === 0) await dropSet(store, home, set);
+      } else if (takesAll && !dryRun) await dropSet(store, home, set);
     }
     for (const group of groups.values()) {
       for await (const step of stepsOf(host, store, options, group)) {

@@ -1,11 +1,10 @@
-import { ExactNumber } from '../../sdk/index.js';
 import type { JsonData } from '../../sdk/index.js';
 import type { Job } from '../job/job.js';
 import { HIDDEN } from '../job/secrets.js';
 import type { DraftPlan } from '../plan/plan.js';
+import { hideValues, isNested, leavesOf } from '../sensitive-values.js';
+import { splitCopyId } from '../stream/copy-id.js';
 import type { Letter } from './letter.js';
-
-const SHORTEST_VALUE_IN_A_REASON = 3;
 
 const fold = (name: string): string => name.trim().normalize().toLowerCase();
 
@@ -22,35 +21,29 @@ export function sensitiveKeys(job: Job, plan?: DraftPlan): string[] {
   return [...new Set(names.map(fold))];
 }
 
-const isNested = (value: JsonData): value is JsonData[] | Record<string, JsonData> =>
-  typeof value === 'object' && value !== null && !(value instanceof ExactNumber);
-
-const leavesOf = (value: JsonData): string[] =>
-  isNested(value) ? Object.values(value).flatMap(leavesOf) : value === null ? [] : [String(value)];
-
-/** The letter as it may be shown. Raw text is hidden whole: in a broken record, any field may hold any value. */
+/** The letter as it may be shown. In a record that a source refused, any field may hold any value, so all are hidden. */
 export function withoutSensitive<L extends Letter>(letter: L, keys: ReadonlySet<string>): L {
   if (keys.size === 0) return letter;
-  const values: string[] = [];
+  const isUnread = splitCopyId(letter.origin?.source ?? '').stage === letter.stage;
+  const isHidden = (key: string): boolean => isUnread || keys.has(fold(key));
+  const valuesIn = (value: JsonData): string[] =>
+    isNested(value)
+      ? Object.entries(value).flatMap(([key, member]) => (isHidden(key) ? leavesOf(member) : valuesIn(member)))
+      : [];
+  const values = valuesIn(letter.row ?? null);
   function hide(value: JsonData): JsonData {
-    if (!isNested(value)) return value;
+    // A stage may have copied a sensitive value into another column.
+    if (!isNested(value)) return typeof value === 'string' ? hideValues(value, values) : value;
     if (Array.isArray(value)) return value.map(hide);
-    const entries = Object.entries(value).map(([key, member]) => {
-      if (!keys.has(fold(key)) || member === null) return [key, hide(member)] as const;
-      values.push(...leavesOf(member));
-      return [key, HIDDEN] as const;
-    });
-    return Object.fromEntries(entries);
+    return Object.fromEntries(
+      Object.entries(value).map(([key, member]) => [key, isHidden(key) && member !== null ? HIDDEN : hide(member)]),
+    );
   }
   const isKeyed = letter.row !== undefined && isNested(letter.row) && !Array.isArray(letter.row);
   const row = letter.row === undefined ? undefined : isKeyed ? hide(letter.row) : HIDDEN;
-  let { reason } = letter;
-  for (const value of values
-    .filter(({ length }) => length >= SHORTEST_VALUE_IN_A_REASON)
-    .toSorted((a, b) => b.length - a.length))
-    reason = reason.replaceAll(value, HIDDEN);
+  let reason = hideValues(letter.reason, values);
   // A column may have been marked since its reason was written.
-  if (letter.column !== undefined && keys.has(fold(letter.column)))
+  if (letter.column !== undefined && isHidden(letter.column))
     reason = reason.replace(/^(?:"(?:[^"\\]|\\.)*"|[-+]?\d\S*)/, HIDDEN);
   return { ...letter, reason, row, raw: letter.raw === undefined ? undefined : HIDDEN, layout: undefined };
 }

@@ -1,7 +1,7 @@
-// Pending dead letters as people may see them: without the values of sensitive columns.
+// Pending dead letters as people may see them: without credentials, or the values of sensitive columns.
 import { resolve } from 'node:path';
 import { Diagnostics } from '../job/diagnostics.js';
-import type { Project } from '../job/job.js';
+import type { Job, Project } from '../job/job.js';
 import { loadJob } from '../job/load-job.js';
 import { WHOLE_RUN } from '../state/letter-sets.js';
 import type { StateStore } from '../state/state-store.js';
@@ -9,6 +9,7 @@ import type { Letter } from './letter.js';
 import { isChosen, lettersOf, pendingSets } from './pending.js';
 import type { LetterFilter, PendingSet } from './pending.js';
 import { CommonReason, kindOfReason } from './reasons.js';
+import { withoutCredentials } from './sealed.js';
 import { sensitiveKeys, withoutSensitive } from './sensitive.js';
 
 /** The letters of one stage whose reasons differ only in the values that they quote. */
@@ -29,17 +30,15 @@ export async function* shownLetters(
   filter: LetterFilter,
   onMissing?: (set: PendingSet) => void,
 ): AsyncGenerator<[Letter, PendingSet]> {
-  const today = new Map<string, string[]>();
+  const today = new Map<string, Job | undefined>();
   for (const set of await pendingSets(store, home, filter)) {
     const { file, params, frozen } = set.run;
     if (set.version === undefined) onMissing?.(set);
-    if (!today.has(file)) {
-      const job = await loadJob(resolve(root, file), { params }, new Diagnostics());
-      today.set(file, job ? sensitiveKeys(job) : []);
-    }
-    const keys = new Set([...(frozen?.sensitive ?? []), ...today.get(file)!]);
+    if (!today.has(file)) today.set(file, await loadJob(resolve(root, file), { params }, new Diagnostics()));
+    const job = today.get(file);
+    const keys = new Set([...(frozen?.sensitive ?? []), ...(job ? sensitiveKeys(job) : [])]);
     for await (const { text: _text, ...letter } of lettersOf(set))
-      if (isChosen(filter, letter)) yield [withoutSensitive(letter, keys), set];
+      if (isChosen(filter, letter)) yield [withoutSensitive(withoutCredentials(letter, job?.secrets), keys), set];
   }
 }
 

@@ -22,7 +22,7 @@ function check(
 ): Checked {
   const fitter = new OptionFitter(spec, { noun, redact: (text) => secrets.redact(text) });
   const fitted = fitter.fitRoot(value, place instanceof YamlNode ? place : undefined);
-  for (const secret of fitter.secrets) secrets.add(secret);
+  secrets.addOptions(fitted, fitter.secrets);
   const failed = new Set<string>();
   for (const { kind, path, atKey, message, hint } of fitter.findings) {
     if (kind !== 'unknown')

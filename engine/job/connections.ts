@@ -74,7 +74,7 @@ export class Connections {
     this.used.set(name, written);
     if (!this.#scope) return { name, connector, place: written, options: undefined };
     const place = this.#scope.expand(written, 'required');
-    for (const { text } of place.entries.values()) if (text) this.#loading.secrets.addUrlCredentials(text);
+    for (const [key, { text }] of place.entries) if (text) this.#loading.secrets.addUrlCredentials(text, { key });
     const options = place.only((key) => key !== 'connector');
     return {
       name,

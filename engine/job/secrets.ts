@@ -1,93 +1,176 @@
-import { unescape } from 'node:querystring';
+import { hash } from 'node:crypto';
 import { reworded } from '../fault.js';
 import type { Worded } from '../fault.js';
+import { ValueFinder, replaceFound } from '../value-finder.js';
+import {
+  CREDENTIAL_KEY,
+  CREDENTIAL_NAME,
+  HIDDEN,
+  base64Cores,
+  credentialsInOptions,
+  credentialsInUrl,
+  hideInYaml,
+  hideUrlCredentials,
+  jsonEscaped,
+  looksRandom,
+  percentEncoded,
+  spellingsOf,
+} from './credentials.js';
 
-export const HIDDEN = '***';
+export { CREDENTIAL_KEY, HIDDEN };
 
-const CREDENTIAL_WORD = 'password|passwd|passphrase|pwd|secret|token|(?:api|access|private|secret)[-_]?key';
+const SHORTEST = 4;
+const isPlain = (value: string): boolean => value.length < 8 || /^[a-z]{1,12}$/.test(value);
+const isWordOrNumber = (value: string): boolean => isPlain(value) && /^(?:[a-z_-]+|[\d.]+)$/i.test(value);
 
-/** A key whose value is a credential, going by its name. */
-export const CREDENTIAL_KEY = new RegExp(`(?:${CREDENTIAL_WORD}|authorization)$`, 'i');
-
-// Each has two groups: what leads up to the credential, and the credential.
-const URL_PASSWORD =
-  /(:\/\/(?:\$\{[^}]*\}|[^\s:/"'[{]){0,200}:)(?!\d{1,5}[/?;])([^\s"@]{1,2000}(?:@[^\s"/?@]*)*)(?=@)/g;
-/** What is left of a password that holds an unescaped `@` and then a `/` or `?`. A web address may have `@` in its path. */
-const PASSWORD_REST = /((?:sql|postgres|mariadb|sqlserver):\/\/[^\s:/"]{0,200}:\*\*\*)@[^\s"=,]{0,2000}(?=@)/g;
-const URL_PARAMETER = new RegExp(
-  `([?&;][\\w.-]{0,40}?(?:${CREDENTIAL_WORD}|signature|sig)=)(\\{(?:[^}]|\\}\\})*\\}|[^\\s&;"']+)`,
-  'gi',
-);
-const YAML_PAIR = new RegExp(
-  `((?:${CREDENTIAL_WORD}|authorization)["']?[:=]\\s*)("(?:[^"\\\\]|\\\\.)*"|'[^']*'|\\$\\{[^}]*\\}|[^\\s{[].*?(?=, |\\s\\}|\\}?$))`,
-  'gi',
-);
-
-export const isReference = (text: string): boolean =>
-  /^["']?(?:\w+ )?\$\{(?:env:\w+|file:[^}]*|\w+)\}["']?$/.test(text);
-
-function hideMatches(text: string, pattern: RegExp): string {
-  return text.replaceAll(pattern, (whole, lead: string, value: string) => (isReference(value) ? whole : lead + HIDDEN));
-}
-
-function hideUrlCredentials(text: string): string {
-  return hideMatches(hideMatches(text, URL_PASSWORD).replaceAll(PASSWORD_REST, '$1'), URL_PARAMETER);
-}
-
-const percentEncoded = (text: string): string => encodeURIComponent(Buffer.from(text).toString());
-
-const isPlainWord = (value: string): boolean => value.length < 8 || /^[a-z]{1,12}$/.test(value);
+/** A variable whose number tunes something. */
+const SETTING = /port|size|limit|count|rows|max|min|timeout|year|days|seconds|_ms\b/i;
+const NO_COUNT = '(?! (?:rows?|records?|letters?|bytes|ms|of)\\b)';
+/** A number that is no port, line, count, or part of a longer figure. */
+const LONE_NUMBER = new RegExp(`(?<!\\w|\\d[.,-]|[\\w\\]]:|port |line )\\d{4,5}(?!\\w|[.,:-]\\d)${NO_COUNT}`, 'g');
 
 /** A short value or a plain word is replaced only where it stands alone, so that `prod` leaves `product` intact. */
 function patternOf(value: string): string {
   const literal = value.replaceAll(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-  if (!isPlainWord(value)) return literal;
-  return (/^\w/.test(value) ? '(?<!\\w)' : '') + literal + (/\w$/.test(value) ? '(?!\\w)' : '');
+  if (!isPlain(value)) return literal;
+  const alone = (/^\w/.test(value) ? '(?<!\\w)' : '') + literal + (/\w$/.test(value) ? '(?!\\w)' : '');
+  return /^\d+$/.test(value) ? `(?<!port )${alone}${NO_COUNT}` : alone;
 }
 
-/** Stands in the state store for a value that a reference gave: `⟦${env:NAME}⟧`, or `⟦%${env:NAME}⟧` percent-encoded. */
-const STAND_IN = /⟦%?\$\{[^}]*\}⟧/g;
+/** A reference, or what stands for one. It is never searched, so that hiding twice changes nothing more. */
+const REFERENCE = /(⟦[^⟧]*⟧|\$\{(?:env|file):[^}]*\})/;
+/**
+ * Stands for a value in what is stored. `⟦${env:NAME}⟧`, or `⟦%${env:NAME}⟧` percent-encoded, is whatever the reference
+ * gives today. A seal, `⟦${env:NAME}#3fa9c1⟧` or `⟦***#3fa9c1⟧`, is only ever the very value that it was made of.
+ */
+const STAND_IN = /⟦%?(?:\$\{[^}]*\}|\*\*\*)(?:#[\da-f]{6})?⟧/g;
+const SEAL = /⟦(\$\{[^}]*\}|\*\*\*)#([\da-f]{6})⟧/g;
+const digestOf = (value: string): string => hash('sha256', value).slice(0, 6);
+
+const outsideReferences = (text: string, change: (part: string) => string): string =>
+  text
+    .split(REFERENCE)
+    .map((part, index) => (index % 2 === 0 ? change(part) : part))
+    .join('');
+
+/** Values to replace where a text has them exactly, the longest first, each with what is known of it. */
+class ExactValues<T> {
+  readonly known = new Map<string, T>();
+  #pattern: RegExp | undefined;
+
+  set(value: string, about: T): void {
+    if (!this.known.has(value)) this.#pattern = undefined;
+    this.known.set(value, about);
+  }
+
+  /** `before` is the text up to the value. */
+  replace(text: string, replacement: (value: string, about: T, before: string) => string): string {
+    if (this.known.size === 0) return text;
+    this.#pattern ??= new RegExp(
+      [...[...this.known.keys()].toSorted((a, b) => b.length - a.length).map(patternOf), REFERENCE.source].join('|'),
+      'g',
+    );
+    return text.replaceAll(this.#pattern, (value: string, reference: string | undefined, at: number) =>
+      reference === undefined ? replacement(value, this.known.get(value)!, text.slice(0, at)) : value,
+    );
+  }
+}
 
 /** The values that must appear in no output, and what to show in their place. */
 export class Secrets {
-  readonly #shownAs = new Map<string, string>();
+  readonly #shownAs = new ExactValues<string>();
   readonly #standsFor = new Map<string, string>();
   readonly #credentials = new Set<string>();
-  #pattern: RegExp | undefined;
+  /** The credentials that the job's files give, which every process of the job knows. */
+  readonly #configured = new Set<string>();
+  /** Each spelling of a credential, with the credential. */
+  readonly #spellings = new ExactValues<string>();
+  readonly #byDigest = new Map<string, string>();
+  readonly #finder = new ValueFinder();
+  readonly #numbers = new Map<string, string>();
 
   /**
    * `shownAs` is the reference that the value came from. A value too plain to be told from ordinary output is left
-   * alone: up to three characters, or, from a reference, a boolean or a number as short as a port.
+   * alone: up to three characters, or, from a reference, a boolean or a number that tunes something.
    */
   add(value: string, shownAs: string = HIDDEN): void {
-    this.addUrlCredentials(value, shownAs);
-    const isCredential = shownAs === HIDDEN || CREDENTIAL_KEY.test(shownAs.slice(0, -1)) || value.includes('://');
-    if (isCredential && !isPlainWord(value)) this.#credentials.add(value).add(percentEncoded(value));
-    if (shownAs !== HIDDEN && !this.#standsFor.has(`⟦${shownAs}⟧`))
-      this.#standsFor.set(`⟦${shownAs}⟧`, value).set(`⟦%${shownAs}⟧`, percentEncoded(value));
-    if (shownAs === HIDDEN || !/^(?:true|false|null|[\d.]{1,5})$/i.test(value)) this.#hide(value, shownAs);
+    const isNamed = shownAs === HIDDEN || CREDENTIAL_NAME.test(shownAs.slice(0, -1));
+    this.addUrlCredentials(value, { shownAs, key: shownAs.slice(0, -1) });
+    if (shownAs !== HIDDEN) {
+      this.#configured.add(value);
+      if (!this.#standsFor.has(`⟦${shownAs}⟧`))
+        this.#standsFor.set(`⟦${shownAs}⟧`, value).set(`⟦%${shownAs}⟧`, percentEncoded(value));
+    }
+    if (value.includes('://')) {
+      this.#credentials.add(value).add(percentEncoded(value));
+      this.#hide(value, shownAs);
+      // A webhook's token is a part of its path.
+      for (const part of value
+        .split(/[/?&=#]/)
+        .slice(3)
+        .filter(looksRandom))
+        this.#finder.add(part, { anywhere: true });
+    } else if (shownAs === HIDDEN || !/^(?:true|false|null)$/i.test(value)) {
+      if (isNamed) this.#addCredential(value, shownAs);
+      else if (!/^[\d.]{1,5}$/.test(value)) this.#hide(value, shownAs);
+      else if (!SETTING.test(shownAs)) this.#numbers.set(value, shownAs);
+      if (looksRandom(value)) this.#search(value);
+    }
   }
 
-  /** Adds the passwords inside a URL, which a driver may quote apart from it. */
-  addUrlCredentials(text: string, shownAs: string = HIDDEN): void {
-    for (const [, , credential] of [...text.matchAll(URL_PASSWORD), ...text.matchAll(URL_PARAMETER)]) {
-      const bare = credential!.replace(/^\{(.*)\}$/, '$1');
-      if (!isReference(bare)) for (const form of [bare, unescape(bare)]) this.#hide(form, shownAs);
+  /** Adds the passwords inside a URL. Where `key` names an address, the text needn't be well formed. */
+  addUrlCredentials(text: string, { shownAs = HIDDEN, key = 'url' } = {}): void {
+    for (const credential of credentialsInUrl(text, key)) {
+      this.#configured.add(credential);
+      this.#addCredential(credential, shownAs);
+    }
+  }
+
+  /** Adds the credentials of a stage's options or a connection. `marked` are those that its plugin calls secret. */
+  addOptions(options: unknown, marked: readonly string[]): void {
+    for (const value of [...marked, ...credentialsInOptions(options)]) {
+      this.#configured.add(value);
+      this.add(value);
+    }
+  }
+
+  #addCredential(value: string, shownAs: string): void {
+    if (value.trim().length < SHORTEST) return;
+    this.#credentials.add(value).add(percentEncoded(value));
+    this.#hide(value, shownAs === HIDDEN ? (this.#numbers.get(value) ?? HIDDEN) : shownAs);
+    this.#search(value);
+  }
+
+  /** From now on the value is found in any spelling, and in pieces. */
+  #search(value: string): void {
+    const encodings = base64Cores(value).filter(({ length }) => length >= 8 || !isWordOrNumber(value));
+    if (!/^[\d.]+$/.test(value) || !isPlain(value)) this.#finder.add(value.trim(), { anywhere: !isPlain(value) });
+    for (const core of encodings) this.#finder.add(core, { anywhere: true });
+    for (const spelling of isWordOrNumber(value) ? [value] : spellingsOf(value)) {
+      this.#spellings.set(spelling, value);
+      this.#byDigest.set(digestOf(spelling), spelling);
     }
   }
 
   #hide(value: string, shownAs: string): void {
-    if (value.trim().length < 4) return;
-    const encoded = percentEncoded(value);
+    if (value.trim().length < SHORTEST) return;
     const longLines = value.includes('\n') ? value.split(/\r?\n/).filter((line) => line.length >= 16) : [];
-    for (const form of [value, value.trim(), encoded, JSON.stringify(value).slice(1, -1), ...longLines]) {
-      if ((this.#shownAs.get(form) ?? HIDDEN) === HIDDEN) this.#shownAs.set(form, shownAs);
-    }
-    this.#pattern = undefined;
+    for (const form of [value, value.trim(), percentEncoded(value), jsonEscaped(value), ...longLines])
+      if (this.#labelOf(form) === HIDDEN) this.#shownAs.set(form, shownAs);
   }
 
+  get hasCredentials(): boolean {
+    return this.#byDigest.size > 0;
+  }
+
+  readonly #labelOf = (value: string): string => this.#shownAs.known.get(value) ?? HIDDEN;
+
+  /** For a message. A credential is hidden even where it was escaped, encoded, put in another case or cut short. */
   redact(text: string): string {
-    return this.redactName(text);
+    return outsideReferences(this.redactName(text), (part) => {
+      const hidden = replaceFound(part, this.#finder.find(part), this.#labelOf);
+      return this.#numbers.size === 0 ? hidden : hidden.replaceAll(LONE_NUMBER, (n) => this.#numbers.get(n) ?? n);
+    });
   }
 
   /** A fault, a check or the like, with its texts redacted. */
@@ -97,57 +180,81 @@ export class Secrets {
 
   /** For a name or an option, which is compared or becomes data: only a secret that is there in full is replaced. */
   redactName(text: string): string {
-    return hideUrlCredentials(this.#replace(text, (shownAs) => shownAs));
+    return hideUrlCredentials(this.#shownAs.replace(text, (_, shownAs) => shownAs));
   }
 
-  /** For what is stored and needed again, such as a path or a next page's URL. `reveal` gives it back with today's values. */
-  conceal(text: string): string {
-    return this.#replace(text, (shownAs, value) => this.#standIn(shownAs, value));
-  }
-
-  /**
-   * For what outlasts a run, such as a watermark. Any other value may be there by chance, as a date or a topic's name
-   * is, and must not change when its reference does.
-   */
-  concealCredentials(text: string): string {
-    return this.#replace(text, (shownAs, value) =>
-      this.#credentials.has(value) ? this.#standIn(shownAs, value) : value,
-    );
-  }
-
-  #standIn(shownAs: string, value: string): string {
-    return [`⟦${shownAs}⟧`, `⟦%${shownAs}⟧`].find((each) => this.#standsFor.get(each) === value) ?? value;
-  }
-
-  reveal(text: string): string {
-    return text.replaceAll(STAND_IN, (standIn) => this.#standsFor.get(standIn) ?? standIn);
+  /** For any output, rows and names included: only what can be nothing but a credential is hidden. */
+  redactData(text: string): string {
+    return outsideReferences(text, (part) => {
+      const found = this.#finder.find(part, { isData: true }).filter(({ value }) => !isWordOrNumber(value));
+      return replaceFound(part, found, this.#labelOf);
+    });
   }
 
   /** For the text of a job's own files, where only a credential that was typed in can be. */
   redactWritten(text: string): string {
-    const hidden = this.#replace(text, (shownAs, value) => (shownAs === HIDDEN ? HIDDEN : value));
-    return hideUrlCredentials(hidden);
+    return hideUrlCredentials(this.#shownAs.replace(text, (value, shownAs) => (shownAs === HIDDEN ? HIDDEN : value)));
   }
 
   /** For a line of YAML, which may be shown before anything is known about its values. */
   redactSource(line: string): string {
-    return hideMatches(this.redactWritten(line), YAML_PAIR);
+    return this.redactWritten(hideInYaml(line));
   }
 
-  #replace(text: string, replacement: (shownAs: string, value: string) => string): string {
-    if (this.#shownAs.size === 0) return text;
-    // References match first and stay, so that redacting twice changes nothing more.
-    const values = [...new Set([...this.#shownAs.values(), ...this.#shownAs.keys()])];
-    this.#pattern ??= new RegExp(
-      values
-        .toSorted((a, b) => b.length - a.length)
-        .map(patternOf)
-        .join('|'),
-      'g',
+  /** For what is stored and needed again, such as a path or a next page's URL. `reveal` gives it back with today's values. */
+  conceal(text: string): string {
+    return this.#shownAs.replace(text, (value, shownAs, before) =>
+      this.#standIn(shownAs, value, isGivenAsCredential(before)),
     );
-    return text.replaceAll(this.#pattern, (value) => {
-      const shownAs = this.#shownAs.get(value);
-      return shownAs === undefined ? value : replacement(shownAs, value);
+  }
+
+  /**
+   * For what outlasts a run, such as a watermark. Any other value may be there by chance, as a date or a topic's name
+   * is, and must not change when its reference does. So may a credential that is a plain word or a short number, unless
+   * it stands where a URL has one, or under a `key` that names one.
+   */
+  concealCredentials(text: string, key = ''): string {
+    return this.#shownAs.replace(text, (value, shownAs, before) => {
+      const isMeant = isGivenAsCredential(before) || CREDENTIAL_NAME.test(key);
+      const isCredential = this.#credentials.has(value) && (isMeant || !isWordOrNumber(value));
+      return isCredential ? this.#standIn(shownAs, value, isMeant) : value;
     });
   }
+
+  /** Unless the value `isMeant` as a credential, a short number may be a count, and words may be a name. */
+  #standIn(shownAs: string, value: string, isMeant: boolean): string {
+    if (!isMeant && /^[\d.]{1,5}$/.test(value)) return value;
+    const standIn = [`⟦${shownAs}⟧`, `⟦%${shownAs}⟧`].find((each) => this.#standsFor.get(each) === value);
+    const isKnownLater = this.#configured.has(this.#spellings.known.get(value) ?? '');
+    const isTelling = isMeant || !/^(?:[a-z_.-]+|[\d.]+)$/i.test(value);
+    return standIn ?? (isKnownLater && isTelling ? `⟦${shownAs}#${digestOf(value)}⟧` : value);
+  }
+
+  /**
+   * For a rejected record, which must come back exactly: `reveal` opens a seal only with the value that it was made of.
+   * A token from a login is known to no later process, and is simply hidden.
+   */
+  seal(text: string): string {
+    return this.#spellings.replace(text, (spelling, value) =>
+      this.#configured.has(value) || !looksRandom(value) ? `⟦${this.#labelOf(value)}#${digestOf(spelling)}⟧` : HIDDEN,
+    );
+  }
+
+  /** A stand-in that can't be resolved stays. */
+  reveal(text: string): string {
+    return text
+      .replaceAll(SEAL, (seal, _, digest: string) => this.#byDigest.get(digest) ?? seal)
+      .replaceAll(STAND_IN, (standIn) => this.#standsFor.get(standIn) ?? standIn);
+  }
 }
+
+/** Whether what follows is a URL's password or the value of one of its parameters, or an `Authorization` header's. */
+function isGivenAsCredential(before: string): boolean {
+  return /(?:[?&;][\w.-]+=|:\/\/[^/:]*:|Bearer )$/.test(before.slice(-200));
+}
+
+/** The first seal in a text, if it has any. */
+export const sealIn = (text: string): string | undefined => text.match(SEAL)?.[0];
+
+/** The text with each seal as people see it, which is without its digest. */
+export const withoutSeals = (text: string): string => text.replaceAll(SEAL, '$1');

@@ -1,5 +1,5 @@
 import type { Json } from '../../sdk/index.js';
-import { CREDENTIAL_KEY, HIDDEN, isReference } from './secrets.js';
+import { CREDENTIAL_KEY, HIDDEN, hideInAddress, isReference } from './credentials.js';
 import type { Secrets } from './secrets.js';
 import type { YamlNode } from './yaml-node.js';
 
@@ -13,6 +13,9 @@ export function snapshotOf(node: YamlNode, secrets: Secrets, isConnection = fals
   }
   const { value, text = '' } = node.parts;
   if (value === null || typeof value === 'boolean') return value;
-  const shown = isConnection && CREDENTIAL_KEY.test(key) && !isReference(text) ? HIDDEN : secrets.redactWritten(text);
+  const shown =
+    isConnection && CREDENTIAL_KEY.test(key) && !isReference(text)
+      ? HIDDEN
+      : secrets.redactWritten(hideInAddress(key, text));
   return typeof value === 'number' && shown === String(value) ? value : shown;
 }

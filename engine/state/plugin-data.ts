@@ -3,11 +3,11 @@ import type { RunRecord } from './run-record.js';
 
 type Documents = Partial<Pick<RunRecord, 'frozen' | 'checkpoint' | 'decision' | 'publication'>>;
 
-/** A copy of JSON data, with each of its texts changed. */
-export function mapText<V>(value: V, change: (text: string) => string): V {
+/** A copy of JSON data, with each of its texts changed. `key` is the name or the index that a text stands under. */
+export function mapText<V>(value: V, change: (text: string, key: string) => string): V {
   if (value === undefined) return value;
-  return JSON.parse(JSON.stringify(value), (_, member: unknown) =>
-    typeof member === 'string' ? change(member) : member,
+  return JSON.parse(JSON.stringify(value), (key, member: unknown) =>
+    typeof member === 'string' ? change(member, key) : member,
   ) as V;
 }
 

@@ -2,6 +2,7 @@ import { CHANGE_COLUMN, DataError, Invalid, JdfError, recordReader } from '../..
 import type { Decoded, Decoder, Relation, Row, Source } from '../../../sdk/index.js';
 import { compileConstraints } from '../../contract/constraints.js';
 import { unpackValue } from '../../pack/values.js';
+import { allSensitive, hasSensitive, hideFields } from '../../sensitive-values.js';
 import { extraColumnsMessage } from '../extra-columns.js';
 import type { Packet } from '../packet.js';
 import { changeReader } from './read-changes.js';
@@ -13,8 +14,10 @@ export type Decode = (packet: Packet, work: Work) => Promise<Flow>;
 
 /** Turns a source's chunks into rows, checked strictly against its schema. */
 export async function compileDecode(stage: LaneStage<Source | Relation | undefined>): Promise<Decode> {
-  const { output: schema, context, plugin } = stage;
+  const { context, plugin } = stage;
   const isSource = stage.program.kind === 'source';
+  const schema = isSource ? allSensitive(stage.output) : stage.output;
+  const isSensitive = hasSensitive(schema);
   const constraints = isSource ? await compileConstraints(schema) : undefined;
   const check =
     constraints && schema.traits.changes
@@ -67,7 +70,8 @@ export async function compileDecode(stage: LaneStage<Source | Relation | undefin
     reject(problem, line, raw) {
       const { work, layout } = chunk!;
       const record = typeof raw === 'string' ? { text: raw, layout } : raw;
-      work.reject(stage, problem, line, { raw: record.text });
+      const reason = isSensitive ? hideFields(problem.reason, record.text, schema) : problem.reason;
+      work.reject(stage, new Invalid(reason, problem.column), line, { raw: record.text });
       Object.assign(work.outcome.rejects.at(-1)!, { layout: record.layout });
     },
     extra,

@@ -6,6 +6,7 @@ import { unpackRows } from '../../pack/columns.js';
 import type { Plugin } from '../../plan/registry.js';
 import { withoutChange } from '../../plan/change-schema.js';
 import { SensitiveValues, hasSensitive } from '../../sensitive-values.js';
+import { increase } from '../counts.js';
 import { listFrames, readFrame } from '../frames.js';
 import { byOrder } from '../packet.js';
 import type { Program, SchemaData, StageProgram } from '../protocol.js';
@@ -24,6 +25,12 @@ function readBroadcast(file: string, schema: Schema): Row[] {
     .flatMap((frame) => unpackRows(schema, packetOfFrame(frame.header, readFrame(file, frame)).bytes));
 }
 
+const BATCHES_REMEMBERED = 16;
+let lastHanded: WeakRef<LaneStage> | undefined;
+
+/** What a plugin printed, without the sensitive values that this thread has lately handed to one. */
+export const hidePrinted = (text: string): string => lastHanded?.deref()?.hide(text) ?? text;
+
 /** One stage as a lane holds it: its schemas, its plugin, and the context that the plugin sees. */
 export class LaneStage<P extends Plugin | undefined = Plugin | undefined> {
   readonly id: string;
@@ -38,7 +45,8 @@ export class LaneStage<P extends Plugin | undefined = Plugin | undefined> {
   /** Where `context.count` adds: the counters of the work under way. */
   counters = new Map<string, number>();
   #ready: TransformContext | undefined;
-  #inHand: SensitiveValues | undefined;
+  /** Of the latest batches, the one in hand first. */
+  readonly #handed: SensitiveValues[] = [];
   readonly #inTables: SensitiveValues[] = [];
 
   constructor(index: number, program: StageProgram, plugin: P, run: Program['run'], log: Work['log']) {
@@ -59,7 +67,7 @@ export class LaneStage<P extends Plugin | undefined = Plugin | undefined> {
         info: (text) => log({ level: 'info', stage: this.id, text: this.hide(text) }),
         warn: (text) => log({ level: 'warn', stage: this.id, text: this.hide(text) }),
       },
-      count: (name, amount = 1) => void this.counters.set(name, (this.counters.get(name) ?? 0) + amount),
+      count: (name, amount = 1) => increase(this.counters, this.counters.has(name) ? name : this.hide(name, 1), amount),
     };
   }
 
@@ -73,12 +81,19 @@ export class LaneStage<P extends Plugin | undefined = Plugin | undefined> {
 
   /** Call before the plugin sees rows, so that `hide` knows their sensitive values. */
   hand(rows: readonly Row[], schema = this.input): void {
-    if (hasSensitive(schema)) this.#inHand = new SensitiveValues(schema, rows);
+    if (!hasSensitive(schema)) return;
+    this.#handed.unshift(new SensitiveValues(schema, rows));
+    this.#handed.splice(BATCHES_REMEMBERED);
+    lastHanded = new WeakRef(this);
   }
 
-  /** The plugin's own text, without the sensitive values of the rows in hand and of its broadcasts. */
-  hide(text: string): string {
-    return [this.#inHand, ...this.#inTables].reduce((rest, values) => values?.hide(String(rest)) ?? rest, text);
+  /** The plugin's own text, without the sensitive values of its broadcasts and of its latest `batches`. */
+  hide(text: string, batches = BATCHES_REMEMBERED): string {
+    if (this.#handed.length + this.#inTables.length === 0) return text;
+    return [...this.#handed.slice(0, batches), ...this.#inTables].reduce(
+      (rest, values) => values.hide(rest),
+      String(text),
+    );
   }
 
   /** A transform's context. The first call runs its `setup`. */

@@ -6,6 +6,7 @@ import type { Host } from '../../plan/registry.js';
 import { ownBuffers } from '../packet.js';
 import type { Call, LaneMessage, Reply } from '../protocol.js';
 import { LaneProgram } from './lane-program.js';
+import { hidePrinted } from './lane-stage.js';
 import { Work } from './work.js';
 
 const log = (message: LaneMessage): void => parentPort!.postMessage(message);
@@ -14,7 +15,7 @@ const log = (message: LaneMessage): void => parentPort!.postMessage(message);
 function captureConsole(): void {
   for (const stream of [process.stdout, process.stderr]) {
     stream.write = (text: string | Uint8Array): boolean => (
-      log({ level: 'print', text: Buffer.from(text).toString() }),
+      log({ level: 'print', text: hidePrinted(Buffer.from(text).toString()) }),
       true
     );
   }

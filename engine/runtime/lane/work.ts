@@ -100,7 +100,7 @@ export class Work {
     const text = 'raw' in content ? content : { row: stringifyJson(withNativeMarks(content.row)) };
     this.outcome.rejects.push({
       stage: stage.id,
-      reason: stage.hide(reason),
+      reason: stage.hide(reason, 1),
       column,
       provenance: this.provenance,
       line,

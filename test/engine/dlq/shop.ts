@@ -56,10 +56,13 @@ export function createShop(stages = [read(), check, toFile()], files = {}, job =
   const shop = {
     ...project,
     setJob: (next, settings = job) =>
-      project.write('job.yaml', { job: { name: 'shop', parallelism: 1, ...settings }, stages: next }),
+      project.write('job.yaml', {
+        job: { name: 'shop', parallelism: 1, rejects: { max_ratio: 0.7 }, ...settings },
+        stages: next,
+      }),
 
-    sql(text) {
-      const database = new DatabaseSync(project.path('shop.db'));
+    sql(text, file = 'shop.db') {
+      const database = new DatabaseSync(project.path(file));
       try {
         return database.prepare(text).all().map(Object.values);
       } finally {

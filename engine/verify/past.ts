@@ -89,7 +89,8 @@ export async function* pendingLetters(
   { job, table }: Plan,
   stages: ReadonlySet<string>,
 ): AsyncGenerator<Letter> {
-  for (const set of await pendingSets(store, job.project.home, { job: job.name })) {
+  // The plan is a trial's, whose own state folder is a scratch one.
+  for (const set of await pendingSets(store, job.project.lastingHome!, { job: job.name })) {
     const isPublished = set.stage !== WHOLE_RUN && set.run.status !== 'failed';
     if (isPublished && set.table === table && stages.has(set.jobStage)) yield* lettersOf(set);
   }

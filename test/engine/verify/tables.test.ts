@@ -219,7 +219,7 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
 });
 
 describe.skipIf(lacksMariaDb())('MariaDB', () => {
-  const fixture = useMariaDb({ settings: { 'log-bin': 'log', 'binlog-format': 'ROW', 'server-id': 1 } });
+  const fixture = useMariaDb({ settings: { 'log-bin': 'log', 'binlog-format': 'ROW', 'server-id': 1, 'binlog-row-metadata': 'FULL' } });
   everyMode(fixture);
   changeCapture(fixture, 'mysql_cdc');
 });
@@ -308,7 +308,7 @@ describe('SQLite', () => {
 
   test('the text names keys and columns, and hides sensitive values', async () => {
     const schema = { columns: { id: 'int', name: { type: 'string?', sensitive: true }, v: 'int' } };
-    const job = await loaded(sqlite, [read({ table: 'items' }, { schema }), keyed]);
+    const job = await loaded(sqlite, [read({ table: 'items' }, { schema }), { ...keyed, allow_sensitive: ['name'] }]);
     await job.run(...TAMPER, 'update copy set v = 7 where id = 2');
     const { code, stdout } = await job.jdfHere(['verify', 'job.yaml']);
     expect([

@@ -95,7 +95,9 @@ export async function findFiles(context: FilesContext): Promise<Listing> {
   const { options, resources } = context;
   const listing = await listFiles(context);
   const { files, waiting } = listing;
-  if (files.length === 0 && !context.reloads()) assertMayBeEmpty(listing, context);
+  // What `jdf verify` finds not yet loaded may well be nothing.
+  const mayBeNone = context.purpose === 'verify' && (isIncremental(options) || removesFiles(options));
+  if (files.length === 0 && !context.reloads() && !mayBeNone) assertMayBeEmpty(listing, context);
   if (readsAll(context)) await checkLoadedFiles(listing, context);
   if (files.length === 0 && context.reloads()) assertMayBeEmpty(listing, context);
   if (waiting.length > 0) {

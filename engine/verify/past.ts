@@ -2,7 +2,7 @@
 import type { Split } from '../../sdk/index.js';
 import type { Letter } from '../dlq/letter.js';
 import { lettersOf, pendingSets } from '../dlq/pending.js';
-import type { Plan, PlannedSink, PlannedSource } from '../plan/plan.js';
+import type { DraftPlan, Plan, PlannedSink, PlannedSource } from '../plan/plan.js';
 import type { Fingerprint } from '../run/frozen.js';
 import type { SourceMemory } from '../runtime/sessions.js';
 import { WHOLE_RUN } from '../state/letter-sets.js';
@@ -81,6 +81,20 @@ export async function recallRuns(
   }
   const [unfinished] = await store.runs.find({ job: job.name, table, statuses: [...RESUMABLE, 'publishing'] });
   return { loads, unfinished: unfinished?.id };
+}
+
+/** The names of the splits that the last run with any had of this source. */
+export async function lastDelivery(
+  store: StateStore,
+  { job, table }: DraftPlan,
+  { params = {} }: Partial<Pick<RunKey, 'params'>>,
+  source: string,
+): Promise<Set<string> | undefined> {
+  for (const { id, purpose } of await store.runs.find({ job: job.name, table, params, statuses: ['succeeded'] })) {
+    const { splits = [] } = (await store.runs.get(id))?.frozen?.sources.find(({ stage }) => stage === source) ?? {};
+    if (purpose !== 'replay' && splits.length > 0) return new Set(splits.map(({ name }) => name));
+  }
+  return undefined;
 }
 
 /** The pending dead letters of these stages, but for those of runs that failed and so published nothing. */

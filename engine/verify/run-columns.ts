@@ -5,7 +5,7 @@ import { stagesReadWhole } from '../plan/sample.js';
 import { LineHasher } from './digest.js';
 import { eachLine } from './groups.js';
 import { asLines } from './lines.js';
-import { FROM_THE_START, runTrial, tap, told } from './trial.js';
+import { fromTheStart, runTrial, tap } from './trial.js';
 import type { Subject } from './trial.js';
 
 /** The second try is for a job that drops the first rows, or that chooses its rows by the date. */
@@ -64,8 +64,8 @@ export async function columnsOfTheRun(subject: Subject, plan: Plan, sink: Planne
         sample,
         stamp: { startedAt: new Date(time).toISOString() },
         discovered: new Map(sources.map(({ id, output }) => [id, output])),
-        source({ id, plugin }, draft) {
-          const whole = told(plugin, { ...FROM_THE_START, leaveOut() {} });
+        source(planned, draft) {
+          const [{ id }, whole] = [planned, fromTheStart(planned)];
           return stagesReadWhole(draft).has(id) ? whole : recorded(whole, recordings.get(id)!);
         },
         sink: (planned) =>

@@ -5,6 +5,7 @@ import { internalSink, withStages } from '../plan/derive.js';
 import { isUnbounded } from '../plan/plan.js';
 import type { DraftPlan, DraftStage, PlannedSink, PlannedSource } from '../plan/plan.js';
 import { sampled } from '../plan/sample.js';
+import { sinksBelow } from '../plan/sinks-below.js';
 import { runJob } from '../run/run-job.js';
 import type { RunHost, RunOptions, RunRequest } from '../run/run-request.js';
 import type { RunResult } from '../run/run-result.js';
@@ -30,9 +31,6 @@ export interface Trial extends Pick<RunRequest, 'discovered' | 'stamp' | 'onPlan
   readonly sample?: number;
 }
 
-/** What makes a source give all that can still be had, kept copies included. */
-export const FROM_THE_START = { fresh: true, reloads: () => true };
-
 /** The source with other values in its context. It concludes and acknowledges nothing. */
 export function told(plugin: Source, values: Partial<SourceSession>): Source {
   const { discover, splits } = plugin;
@@ -47,6 +45,11 @@ export function told(plugin: Source, values: Partial<SourceSession>): Source {
     conclude: undefined,
     acknowledge: undefined,
   };
+}
+
+/** The source as it gives all that can still be had, kept copies included. */
+export function fromTheStart({ plugin, traits }: DraftSource, leaveOut: SourceSession['leaveOut'] = () => {}): Source {
+  return told(plugin, { reloads: () => Boolean(traits.incremental || traits.consumes || traits.unbounded), leaveOut });
 }
 
 /** A sink with no target, which hands its rows to `take`. */
@@ -98,7 +101,11 @@ export function runTrial(subject: Subject, trial: Trial): Promise<RunResult> {
         if (planned.kind === 'sink') return trial.sink(planned, home) ?? tap(planned);
         if (planned.kind !== 'source') return planned;
         const traits = { ...planned.traits, incremental: undefined, consumes: false, unbounded: false };
-        return { ...planned, plugin: trial.source(planned, plan), traits };
+        return {
+          ...planned,
+          plugin: told(trial.source(planned, plan), { sinks: sinksBelow(plan, planned.id) }),
+          traits,
+        };
       };
       const adapted = withStages(plan, [...plan.stages.values()].map(adapt));
       return sample !== undefined || isUnbounded(plan) ? sampled(adapted, sample ?? Infinity) : adapted;

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigError, PassingError, didYouMean } from '../../sdk/index.js';
-import type { Split } from '../../sdk/index.js';
+import type { Source, Split } from '../../sdk/index.js';
 import { FaultError, toFault } from '../fault.js';
 import type { Fault } from '../fault.js';
 import { isComplete, isUnbounded, stagesOf, targetKey } from '../plan/plan.js';
@@ -17,9 +17,10 @@ import { lockName } from '../state/run-record.js';
 import { StateStore } from '../state/state-store.js';
 import { TargetCheck } from './check-target.js';
 import type { Verification } from './check-target.js';
+import { lastDelivery } from './past.js';
 import { emptyReport } from './report.js';
 import type { TargetReport } from './report.js';
-import { FROM_THE_START, runTrial, staging, told } from './trial.js';
+import { fromTheStart, runTrial, staging } from './trial.js';
 import type { Subject, Watcher } from './trial.js';
 
 export interface VerifyRequest extends Pick<RunOptions, 'params' | 'signal' | 'onLog'> {
@@ -42,13 +43,16 @@ const LONGEST_WAIT_MS = 15_000;
 type Shared = Pick<Verification, 'store' | 'registry' | 'repairs' | 'isRunning'> & Pick<VerifyRequest, 'onLog'>;
 
 /** Why a sink can't be verified, if it can't. */
-function obstacleOf(plan: DraftPlan, { id, plugin }: PlannedSink<unknown>): string | undefined {
+function obstacleOf(plan: DraftPlan, { id, plugin, traits: own }: PlannedSink<unknown>): string | undefined {
   if (!plugin.readBack) return `connector ${plugin.name} can't read its target back`;
   const above = plan.graph.above(id);
-  const endless = stagesOf(plan, 'source').find(
-    (source) => above.has(source.id) && source.traits.unbounded && !source.traits.changes,
-  );
-  return endless && `source "${endless.id}" is a stream of events, which has no present state to compare with`;
+  for (const { id: source, traits } of stagesOf(plan, 'source').filter((each) => above.has(each.id))) {
+    if (traits.unbounded && !traits.changes)
+      return `source "${source}" is a stream of events, which has no present state to compare with`;
+    if (traits.incremental && own.replaces && own.allowsPartial)
+      return `each run replaces its rows with only what is new in source "${source}"`;
+  }
+  return undefined;
 }
 
 /** Tries the job on its whole input, and checks each target. Gives the checks by stage. */
@@ -83,11 +87,17 @@ async function checkTargets(
 
   await runTrial(subject, {
     onLog,
-    source({ id, plugin }, draft) {
+    source(planned, draft) {
       if (isComplete(draft)) plan = draft;
-      const whole = told(plugin, { ...FROM_THE_START, leaveOut: ({ message }) => void leftOut.set(id, message) });
-      const { splits: list } = whole;
-      return { ...whole, splits: list && (async (context) => splits.set(id, await list(context)).get(id)!) };
+      const { id, traits } = planned;
+      const whole = fromTheStart(planned, ({ message }) => void leftOut.set(id, message));
+      async function list(context: Parameters<NonNullable<Source['splits']>>[0]): Promise<readonly Split[]> {
+        const all = await whole.splits!(context);
+        // Each delivery took the place of the one before it.
+        const last = traits.consumes && context.sinks.replace && (await lastDelivery(shared.store, draft, subject, id));
+        return splits.set(id, last ? all.filter(({ name }) => last.has(name)) : all).get(id)!;
+      }
+      return { ...whole, splits: whole.splits && list };
     },
     sink: (planned, home) => (reports.has(planned.id) ? staging(planned, watcher(planned.id, home)) : undefined),
   });
@@ -129,8 +139,10 @@ async function lockForRepair(
 
 async function verifyTable(subject: Subject, shared: Shared, plan: DraftPlan, targets: TargetReport[]): Promise<void> {
   const reports = new Map<string, TargetReport>();
-  // The console is no target.
-  for (const sink of stagesOf(plan, 'sink').filter(({ stage }) => stage.plugin !== 'console')) {
+  // Standard output is no target.
+  for (const sink of stagesOf(plan, 'sink').filter(
+    ({ stage, options }) => stage.plugin !== 'console' && options.path !== '-',
+  )) {
     const report = emptyReport(sink.id, plan.table, plan.job.secrets.redact(sink.traits.label ?? sink.stage.plugin));
     const obstacle = obstacleOf(plan, sink);
     if (obstacle) report.notes.push(obstacle);

@@ -2,7 +2,7 @@ import { existsSync, renameSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { stage, verifiable } from './support.ts';
 
-const schema = { columns: { id: 'int', day: 'date', note: 'string?', price: 'decimal(6,2)' }, primary_key: ['id'] };
+const schema = { columns: { id: 'int', day: 'date', note: 'string?', price: 'decimal(6,2)' } };
 const csv = (...rows) => `id,day,note,price\n${rows.map((row) => `${row}\n`).join('')}`;
 const [ONE, TWO, THREE] = ['1,2024-06-01,"=a, ""b""",1.50', '2,2024-06-01,"",2.00', '3,2024-06-02,,3.00'];
 const read = (options) => stage('read', 'source', 'file', { path: 'in/*.csv', ...options }, { schema });
@@ -23,7 +23,7 @@ test.each([
   await job.load();
   await job.expectFound();
   job.write('in/a.csv', csv(ONE.replace('1.50', '1.51'), TWO, '4,2024-06-03,d,4.00'));
-  await job.expectFound({ missing: ['4'], extra: ['3'], different: ['1'] });
+  await job.expectFound({ missing: ['1', '4'], extra: ['1', '3'] });
   await job.expectRepaired();
 });
 
@@ -44,6 +44,14 @@ test('an appended file is patched from the archive, and a new file is left to th
   expect([job.read('out.csv'), job.exists('in/b.csv')]).toEqual([csv(ONE, TWO), true]);
   await job.load();
   expect(job.read('out.csv')).toBe(csv(ONE, TWO, THREE));
+});
+
+test('a target that each delivery replaces is held to the last one', async () => {
+  const job = copying({ after: 'archive' }, { path: 'out.csv' }, { 'in/a.csv': csv(ONE) });
+  await job.load();
+  job.write('in/b.csv', csv(TWO));
+  await job.load();
+  await job.expectFound();
 });
 
 test('a lost partition of an append comes back', async () => {

@@ -15,7 +15,7 @@ export function verifiable(stages, { files = {}, connections = {}, job = {} } = 
     expect(stdout, stderr).toMatch(/^\{/);
     const { targets, errors } = JSON.parse(stdout);
     const [target] = targets;
-    const keys = (kind) => target?.listed[kind].map(({ key }) => Object.values(key).join());
+    const keys = (kind) => target?.listed[kind].map(({ key }) => key.id);
     const found = { missing: keys('missing'), extra: keys('extra'), different: keys('different') };
     return { code, stdout, errors, targets, ...target, found, says: target?.notes.join('\n') };
   }

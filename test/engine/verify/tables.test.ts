@@ -138,7 +138,7 @@ function everyMode(fixture) {
     const job = await loaded(fixture, stages, { args: ['-p', 'V=1'] });
     await job.load(['-p', 'V=2']);
     await job.run("update copy set name = 'x'");
-    await job.expectFound({ missing: ['2,b,2'], extra: ['2,x,2'] }, '-p', 'V=2');
+    await job.expectFound({ missing: ['2'], extra: ['2'] }, '-p', 'V=2');
     await job.expectRepaired('-p', 'V=2');
     expect(await job.rows()).toBe('1,x 2,b');
   });
@@ -219,7 +219,9 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
 });
 
 describe.skipIf(lacksMariaDb())('MariaDB', () => {
-  const fixture = useMariaDb({ settings: { 'log-bin': 'log', 'binlog-format': 'ROW', 'server-id': 1, 'binlog-row-metadata': 'FULL' } });
+  const fixture = useMariaDb({
+    settings: { 'log-bin': 'log', 'binlog-format': 'ROW', 'server-id': 1, 'binlog-row-metadata': 'FULL' },
+  });
   everyMode(fixture);
   changeCapture(fixture, 'mysql_cdc');
 });

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { DataError, Invalid, Schema, recordReader, valueReader } from '../../sdk/index.js';
+import { DataError, Invalid, JdfError, Schema, parseSize, recordReader, valueReader } from '../../sdk/index.js';
 import type { Commit, Piece, ReadBack, Repair, Row } from '../../sdk/index.js';
 import { assembleFile, fileDecoder, readFile } from '../formats/index.js';
 import type { InputFile, ReadOptions } from '../formats/index.js';
@@ -14,6 +14,7 @@ import { OutputNames, fileSchema, writesManyFiles } from './output-names.js';
 import { partitionValues } from './partitions.js';
 import { folderOf, inFolder } from './paths.js';
 import { publishFiles } from './publish.js';
+import { sizedParts } from './sized-parts.js';
 import type { OutputContext } from './stage.js';
 import { removeBelow } from './tidy.js';
 import { inputFile } from './transport.js';
@@ -93,12 +94,19 @@ function assembled(pieces: AsyncIterable<Piece>, context: OutputContext): AsyncI
 /** The rows go through a file too, so that what a format can't keep is lost on both sides. */
 async function* expectedRows(commit: Commit, context: OutputContext): AsyncGenerator<Row[]> {
   if (commit.rows === 0) return;
-  const name = new OutputNames(context).path;
-  for (const partition of context.options.partition_by ? commit.partitions : [undefined]) {
-    const localPath = join(context.scratch, randomUUID());
-    await writeScratch(localPath, assembled(commit.pieces(partition), context), context.signal);
-    yield* rowsOf({ name, localPath, read: (start) => createReadStream(localPath, { start }) }, partition, context);
-    await rm(localPath);
+  const { partition_by: keys, max_file_size: limit } = context.options;
+  const [name, localPath] = [new OutputNames(context).path, join(context.scratch, randomUUID())];
+  for (const partition of keys ? commit.partitions : [undefined]) {
+    const all = commit.pieces(partition);
+    for await (const pieces of limit === undefined ? [all] : sizedParts(all, parseSize(limit))) {
+      await writeScratch(localPath, assembled(pieces, context), context.signal);
+      const file: InputFile = { name, localPath, read: (start) => createReadStream(localPath, { start }) };
+      for await (const rows of rowsOf(file, partition, context)) {
+        if (rows.includes(UNREADABLE)) throw new JdfError(`what the job writes to ${name} can't be read back`);
+        yield rows;
+      }
+      await rm(localPath);
+    }
   }
 }
 

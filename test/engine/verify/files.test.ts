@@ -47,7 +47,7 @@ test('an appended file is patched from the archive, and a new file is left to th
 });
 
 test('a target that each delivery replaces is held to the last one', async () => {
-  const job = copying({ after: 'archive' }, { path: 'out.csv' }, { 'in/a.csv': csv(ONE) });
+  const job = copying({ after: 'archive' }, { path: 'out.csv', mode: 'replace' }, { 'in/a.csv': csv(ONE) });
   await job.load();
   job.write('in/b.csv', csv(TWO));
   await job.load();

@@ -226,7 +226,9 @@ describe.skipIf(lacksMariaDb())('MariaDB', () => {
   changeCapture(fixture, 'mysql_cdc');
 });
 
-describe('DuckDB', () => everyMode(duckdb));
+describe('DuckDB', () => {
+  everyMode(duckdb);
+});
 
 describe('SQLite', () => {
   everyMode(sqlite);

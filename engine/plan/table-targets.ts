@@ -8,6 +8,7 @@ type DraftSink = DraftStage & { kind: 'sink' };
 
 interface Writer {
   readonly table: string;
+  readonly sink: string;
   /** The sink names this target outright, whatever the table. */
   readonly isNamed: boolean;
 }
@@ -25,16 +26,24 @@ const isNamed = ({ options }: DraftSink): boolean => !JSON.stringify(options).in
 
 /** Which tables write each target. */
 export class TableTargets {
-  readonly tables: string[] = [];
+  readonly #tables = new Map<string, string[]>();
   readonly #writers = new Map<string, Writer[]>();
 
   add(plan: DraftPlan): void {
-    this.tables.push(plan.table!);
     for (const sink of sinksOf(plan)) {
       const destination = destinationOf(sink);
       if (!this.#writers.has(destination)) this.#writers.set(destination, []);
-      this.#writers.get(destination)!.push({ table: plan.table!, isNamed: isNamed(sink) });
+      this.#writers.get(destination)!.push({ table: plan.table!, sink: sink.id, isNamed: isNamed(sink) });
     }
+  }
+
+  /** The tables that reach this sink, or one of its targets through another. */
+  tablesOf(sink: string): readonly string[] {
+    if (!this.#tables.has(sink)) {
+      const targets = [...this.#writers.values()].filter((writers) => writers.some((writer) => writer.sink === sink));
+      this.#tables.set(sink, [...new Set(targets.flat().map(({ table }) => table))]);
+    }
+    return this.#tables.get(sink)!;
   }
 
   /** Takes the plan of one table. Tables may share a target on purpose, unless one's run would remove the other's rows. */

@@ -3,7 +3,8 @@ import { ConfigError } from '../../../sdk/index.js';
 import type { Schema } from '../../../sdk/index.js';
 import type { Dialect, Table } from '../dialect.js';
 import { findColumn, styleName, tableLabel } from '../names.js';
-import { columnList, quoteTable } from '../sql.js';
+import { quoteTable } from '../sql.js';
+import { repeatedKeys } from './keys.js';
 import { isDefaultMode, keyOf, modeOf } from './options.js';
 import type { Mode, Stage } from './options.js';
 import type { Dictionary, Target } from './target.js';
@@ -14,10 +15,6 @@ interface Choice {
   readonly key: readonly string[];
   readonly chosenKey?: Target['chosenKey'];
 }
-
-/** A derived table with a row for each key that `table` holds more than once. */
-export const repeatedKeys = (dialect: Dialect, table: string, key: readonly { name: string }[]): string =>
-  `(select 1 as one from ${table} group by ${columnList(dialect, key)} having count(*) > 1) d`;
 
 export async function chooseMode(
   session: Dictionary,

@@ -4,7 +4,11 @@ import type { JoinedUpdate, TableColumn } from '../dialect.js';
 import { tableLabel } from '../names.js';
 import { boundTo, columnList, quoteTable, sql } from '../sql.js';
 import type { Bound, Sql } from '../sql.js';
-import { repeatedKeys } from './choose-mode.js';
+import { claimKeys } from './key-owners.js';
+import { anyDiffers, repeatedKeys, sameKey, storedClashes, textOf } from './keys.js';
+import { refuseRows } from './refusals.js';
+import { goneRows } from './rejected-keys.js';
+import { countRows, deleteRows, skippedRows, triggersOf } from './side-effects.js';
 import { valueWriter } from './value-writer.js';
 import type { Write } from './modes.js';
 import { deleteKeys, takeRemovals } from './removals.js';
@@ -21,6 +25,8 @@ export class Merge {
   readonly #table: string;
   readonly #key: TableColumn[];
   #staging: string;
+  /** The table has a trigger or a rule, so what it took is counted. */
+  #maySkip = false;
 
   constructor(write: Write, staging: string) {
     this.#write = write;
@@ -32,15 +38,15 @@ export class Merge {
 
   /** Returns the indexes of the rows that were refused. */
   async run(): Promise<number[]> {
-    const { session, context } = this.#write;
-    const onlyNewKeys = context.keepExisting && this.#target.orderBy.length === 0;
-    await session.indexStaging(this.#staging, this.#key);
-    const refused = onlyNewKeys ? await this.#refuseExistingKeys() : [];
+    await this.#write.session.indexStaging(this.#staging, this.#key);
+    this.#maySkip = (await triggersOf(this.#write)).length > 0;
+    const refused = await refuseRows(this.#write, this.#key, this.#staging);
     const removals = this.#target.changes ? await takeRemovals(this.#write, this.#staging, this.#key) : undefined;
     if (await this.#repeatsKeys()) {
       if (this.#target.chosenKey) return this.#insertAll().then(() => refused);
       await this.#keepWinners();
     }
+    if (this.#target.sharedAs !== undefined) await claimKeys(this.#write, this.#key, this.#staging);
     if (removals) await this.#upsertAndRemove(removals);
     else await (this.#target.mode === 'scd2' ? this.#addVersions() : this.#upsert());
     return refused;
@@ -51,29 +57,19 @@ export class Merge {
     const [deletedAt] = this.#target.stamps;
     if (!deletedAt) {
       // Deletes go first, because a new row may take over a unique value of a deleted one.
-      await session.query(
-        truncates ? [`delete from ${this.#table}`] : deleteKeys(dialect, this.#table, keys, this.#key),
-      );
+      if (truncates) await deleteRows(this.#write);
+      else {
+        await session.query(deleteKeys(dialect, this.#table, keys, this.#key));
+        await this.#assertNone('delete', [`${keys} s join ${this.#table} t on ${this.#sameKey('t', 's')}`]);
+      }
       await session.query(deleteKeys(dialect, this.#staging, keys, this.#key));
       return this.#upsert();
     }
     const [marker, now] = [dialect.quote(deletedAt.name), momentOf(this.#write, deletedAt, Timestamp.now())];
-    if (truncates) await session.query(sql`update ${this.#table} set ${marker} = ${now} where ${marker} is null`);
+    if (truncates) await this.#stamp(marker, now, `${marker} is null`);
     // A marked row keeps its last values, also those that came in this commit.
     await this.#upsert();
     await this.#update([[marker, [now]]], [`t.${marker} is null`], keys);
-  }
-
-  async #refuseExistingKeys(): Promise<number[]> {
-    const { session, dialect } = this.#write;
-    const exists = (alias: string): string =>
-      `exists (select 1 from ${this.#table} t where ${this.#sameKey('t', alias)})`;
-    const numbered = `select ${columnList(dialect, this.#key)}, row_number() over (order by ${ROW_NUMBER}) as jdf_rank from ${this.#staging}`;
-    const { rows } = await session.query([
-      `select jdf_rank from (${numbered}) s where ${exists('s')} order by jdf_rank`,
-    ]);
-    await session.query([`delete from ${this.#staging} where ${exists(this.#staging)}`]);
-    return rows.map(([rank]) => Number(rank) - 1);
   }
 
   async #repeatsKeys(): Promise<boolean> {
@@ -114,37 +110,57 @@ export class Merge {
   }
 
   async #upsert(): Promise<void> {
-    const { session, dialect, context } = this.#write;
+    const { dialect } = this.#write;
     const [deletedAt] = this.#target.stamps;
     const marker = deletedAt && dialect.quote(deletedAt.name);
     const set = this.#assignments(this.#target.columns.filter((column) => !this.#key.includes(column)));
+    const gone = await this.#gone(marker ? `${marker} is null` : '1 = 1');
+    await this.#respellKeys();
     await this.#update(marker ? [...set, [marker, ['null']]] : set, [this.#notOlder()]);
+    // Before the inserts, because a new row may take over a unique value of a deleted one.
+    if (gone && deletedAt) await this.#stamp(marker!, momentOf(this.#write, deletedAt, Timestamp.now()), gone);
+    else if (gone) await deleteRows(this.#write, [gone]);
     await this.#insertAbsent('', []);
-    if (!context.options.detect_deletes) return;
-    await session.query(
-      deletedAt
-        ? sql`update ${this.#table} set ${marker!} = ${momentOf(this.#write, deletedAt, Timestamp.now())} where ${marker!} is null and ${this.#vanished()}`
-        : [`delete from ${this.#table} where ${this.#vanished()}`],
-    );
+  }
+
+  async #gone(live: string): Promise<string | undefined> {
+    if (!this.#write.context.options.detect_deletes) return undefined;
+    return goneRows(this.#write, this.#key, this.#staging, live);
+  }
+
+  /** A snapshot or a change stream can show that a key is now spelled another way, which the table takes for the same. */
+  async #respellKeys(): Promise<void> {
+    const { dialect, context } = this.#write;
+    const text = textOf(this.#key);
+    if (text.length === 0 || !(this.#target.changes || context.options.detect_deletes)) return;
+    if ((await this.#count([storedClashes(dialect, this.#key, this.#table, this.#staging)])) === 0) return;
+    await this.#update(this.#assignments(text), [anyDiffers(dialect, text)]);
+  }
+
+  async #stamp(column: string, moment: Bound, where: string): Promise<void> {
+    await this.#write.session.query(sql`update ${this.#table} set ${column} = ${moment} where ${where}`);
+    await this.#assertNone('update', [`${this.#table} where ${where}`]);
+  }
+
+  /** `left` are the rows that the statement before should have dealt with. */
+  async #assertNone(verb: string, left: Sql): Promise<void> {
+    const count = this.#maySkip ? await this.#count(left) : 0;
+    if (count > 0) throw skippedRows(this.#write, `did not ${verb} ${count} of ${this.#write.commit.rows} rows`);
   }
 
   async #addVersions(): Promise<void> {
-    const { session, dialect, context } = this.#write;
+    const { session, dialect } = this.#write;
     const { columns, stamps, track } = this.#target;
     const [validFrom, validTo] = stamps as [TableColumn, TableColumn];
     const [from, to] = [dialect.quote(validFrom.name), dialect.quote(validTo.name)];
     const now = Timestamp.now();
     const [start, end] = [momentOf(this.#write, validFrom, now), momentOf(this.#write, validTo, now)];
-    const differences = this.#columns(track).map((column) =>
-      dialect.differs(`t.${dialect.quote(column.name)}`, `s.${dialect.quote(column.name)}`, column),
-    );
     const current = `t.${to} is null and ${this.#notOlder()}`;
-    const changed = `${current} and (${differences.join(' or ') || '1 = 0'})`;
+    const changed = `${current} and ${anyDiffers(dialect, [...this.#columns(track), ...textOf(this.#key)])}`;
+    const gone = await this.#gone(`${to} is null`);
 
     await this.#update([[to, [end]]], [changed]);
-    if (context.options.detect_deletes) {
-      await session.query(sql`update ${this.#table} set ${to} = ${end} where ${to} is null and ${this.#vanished()}`);
-    }
+    if (gone) await this.#stamp(to, end, gone);
     const [sortableFrom, sortableTo] = stamps.map(({ name }) => this.#sortable(this.#table, name));
     const backwards = await this.#count(sql`${this.#table} where ${to} = ${end} and ${sortableFrom!} > ${sortableTo!}`);
     if (backwards > 0) {
@@ -166,20 +182,30 @@ export class Merge {
     if (set.length === 0) return;
     const { session, dialect } = this.#write;
     const on = this.#sameKey('t', 's');
-    await session.query(dialect.updateFrom({ table: this.#table, staging, set, on, where }));
+    const matched = sql`${this.#table} t join ${staging} s on ${on} where (${where})`;
+    const expected = this.#maySkip ? await this.#count(matched) : 0;
+    const { rowCount } = await session.query(dialect.updateFrom({ table: this.#table, staging, set, on, where }));
+    if (expected === 0) return;
+    const updated =
+      this.#target.dialect === 'sqlite' ? Number((await session.query(['select changes()'])).rows[0]![0]) : rowCount;
+    if ((updated ?? expected) >= expected) return;
+    // A trigger may skip an update that changes nothing.
+    const copied = this.#target.columns.filter(({ name }) => set.some(([column]) => column === dialect.quote(name)));
+    await this.#assertNone('update', copied.length > 0 ? sql`${matched} and ${anyDiffers(dialect, copied)}` : matched);
   }
 
   async #insertAbsent(alsoOn: string, stamps: [TableColumn, Bound][]): Promise<void> {
     const { session, dialect } = this.#write;
     const { columns } = this.#target;
-    const select = sql`select ${columnList(dialect, columns, 's.')}${stamps.flatMap(([, value]) => [', ', value])}
-      from ${this.#staging} s left join ${this.#table} t on ${this.#sameKey('t', 's')}${alsoOn}
+    const absent = `${this.#staging} s left join ${this.#table} t on ${this.#sameKey('t', 's')}${alsoOn}
       where t.${dialect.quote(this.#key[0]!.name)} is null`;
+    const select = sql`select ${columnList(dialect, columns, 's.')}${stamps.flatMap(([, value]) => [', ', value])} from ${absent}`;
     await session.query(dialect.insertFrom(this.#table, [...columns, ...stamps.map(([column]) => column)], select));
+    await this.#assertNone('insert', [absent]);
   }
 
-  async #count(from: Sql): Promise<number> {
-    return Number((await this.#write.session.query(sql`select count(*) from ${from}`)).rows[0]![0]);
+  #count(from: Sql): Promise<number> {
+    return countRows(this.#write, from);
   }
 
   #columns(names: readonly string[]): TableColumn[] {
@@ -193,12 +219,7 @@ export class Merge {
   }
 
   #sameKey(left: string, right: string): string {
-    const names = this.#key.map(({ name }) => this.#write.dialect.quote(name));
-    return names.map((name) => `${left}.${name} = ${right}.${name}`).join(' and ');
-  }
-
-  #vanished(): string {
-    return `not exists (select 1 from ${this.#staging} jdf_s where ${this.#sameKey(this.#table, 'jdf_s')})`;
+    return sameKey(this.#write.dialect, this.#key, left, right);
   }
 
   #sortable(alias: string, name: string): string {

@@ -1,12 +1,16 @@
-import { DataError, JdfError } from '../../../sdk/index.js';
+import { DataError } from '../../../sdk/index.js';
 import type { Commit } from '../../../sdk/index.js';
 import { bindParams } from '../bind-params.js';
 import { CHANGE_MARK } from '../dialect.js';
 import type { Dialect, Field, Session, Table, TableColumn } from '../dialect.js';
-import { tableLabel } from '../names.js';
-import { quoteTable, sql } from '../sql.js';
+import { allOf, quoteTable, sql } from '../sql.js';
+import type { Sql } from '../sql.js';
+import { hasKeyIn } from './keys.js';
 import { Merge } from './merge.js';
 import type { PublishContext } from './publish.js';
+import { assertGone, hasRejectedRows, stageRejectedKeys } from './rejected-keys.js';
+import { advanceSequences } from './sequences.js';
+import { countRows, deleteRows, skippedRows } from './side-effects.js';
 
 /** An open transaction, and what to write in it. */
 export interface Write {
@@ -24,21 +28,30 @@ function loadedColumns({ dialect, context: { target } }: Write): readonly TableC
 }
 
 async function load(write: Write, into: string): Promise<void> {
-  const { session, commit, context } = write;
+  const { session, commit } = write;
   const taken = commit.rows === 0 ? 0 : await session.load(into, loadedColumns(write), commit.pieces());
-  if (taken === commit.rows) return;
-  throw new JdfError(
-    `table ${tableLabel(context.target.table)} took ${taken} of ${commit.rows} rows, so none were kept`,
-    {
-      hint: 'look for a trigger or a conflict rule on the table that skips rows',
-    },
-  );
+  if (taken !== commit.rows) throw skippedRows(write, `took ${taken} of ${commit.rows} rows`);
 }
 
-async function stage(write: Write): Promise<string> {
-  const staging = await write.session.createStaging(write.table, loadedColumns(write), write.context.target.key);
+async function stage(write: Write, key: readonly string[]): Promise<string> {
+  const staging = await write.session.createStaging(write.table, loadedColumns(write), key);
   await load(write, staging);
   return staging;
+}
+
+/** Deletes the rows that the commit replaces. Where there is a key, a row stays whose new version was rejected. */
+async function clear(write: Write, window?: Sql): Promise<void> {
+  const { session, dialect, table, context } = write;
+  const names = context.target.key.length > 0 ? context.target.key : table.key;
+  const key = context.target.columns.filter(({ name }) => names.includes(name));
+  if (key.length === 0 || key.length < names.length || !(await hasRejectedRows(write)))
+    return deleteRows(write, window);
+  const staging = await stage(write, names);
+  await session.indexStaging(staging, key);
+  const rejected = await stageRejectedKeys(write, key, staging);
+  const isReplaced = hasKeyIn(dialect, key, quoteTable(dialect, table), staging);
+  await assertGone(write, rejected, allOf(window, [`not ${isReplaced} and not ${rejected.condition}`])!);
+  await deleteRows(write, allOf(window, [`${isReplaced} or not ${rejected.condition}`]));
 }
 
 async function deleteInsert(write: Write): Promise<void> {
@@ -47,11 +60,11 @@ async function deleteInsert(write: Write): Promise<void> {
   const fields = async (): Promise<readonly Field[]> =>
     (await session.examine?.({ from: { table }, fields: table.columns })) ?? table.columns;
   const window = sql`(${await bindParams(context.options.where!, dialect, context, fields)}\n)`;
-  const count = async (): Promise<number> =>
-    Number((await session.query(sql`select count(*) from ${name} where ${window}`)).rows[0]![0]);
-  await session.query(sql`delete from ${name} where ${window}`);
+  const count = (): Promise<number> => countRows(write, sql`${name} where ${window}`);
+  await clear(write, window);
+  const kept = (await hasRejectedRows(write)) ? await count() : 0;
   await load(write, name);
-  const outside = write.commit.rows - (await count());
+  const outside = write.commit.rows + kept - (await count());
   if (outside <= 0) return;
   // The next run would not delete such rows, and so would double them.
   throw new DataError(
@@ -64,14 +77,15 @@ async function deleteInsert(write: Write): Promise<void> {
 
 /** Applies the commit in the sink's mode. Returns the indexes of the rows that were refused. */
 export async function writeRows(write: Write): Promise<number[]> {
-  const { mode } = write.context.target;
-  const name = quoteTable(write.dialect, write.table);
-  if (mode === 'upsert' || mode === 'scd2') return new Merge(write, await stage(write)).run();
-  if (mode === 'delete_insert') await deleteInsert(write);
+  const { mode, key } = write.context.target;
+  let refused: number[] = [];
+  if (mode === 'upsert' || mode === 'scd2') refused = await new Merge(write, await stage(write, key)).run();
+  else if (mode === 'delete_insert') await deleteInsert(write);
   else {
     // Not TRUNCATE, which MySQL can't roll back and which shows an empty table to PostgreSQL's open snapshots.
-    if (mode === 'replace') await write.session.query([`delete from ${name}`]);
-    await load(write, name);
+    if (mode === 'replace') await clear(write);
+    await load(write, quoteTable(write.dialect, write.table));
   }
-  return [];
+  await advanceSequences(write);
+  return refused;
 }

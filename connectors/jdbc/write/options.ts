@@ -119,6 +119,12 @@ export function keyOf(stage: Stage): readonly string[] {
   return stage.options.primary_key ?? (inherits ? stage.schema?.traits.key : undefined) ?? [];
 }
 
+/** The table's collation may take two of these keys for one, which only shows when the rows are published. */
+export const rejectsLate = (stage: Stage): boolean =>
+  ['upsert', 'scd2'].includes(modeOf(stage)) &&
+  !stage.schema?.traits.changes &&
+  keyOf(stage).some((name) => stage.schema?.column(name)?.type === 'string');
+
 /** The columns that reach the table. */
 export const writtenSchema = (schema: Schema): Schema =>
   schema.traits.changes ? schema.without(CHANGE_COLUMN) : schema;

@@ -7,7 +7,7 @@ import { planConnection } from '../connection.js';
 import type { ConnectionOptions, Settings } from '../connection.js';
 import { loadDialect } from '../dialects.js';
 import { styleName, tableLabel } from '../names.js';
-import { isDefaultMode, keyOf, modeOf, orderOf, stampsOf, tableOf } from './options.js';
+import { isDefaultMode, keyOf, modeOf, orderOf, rejectsLate, stampsOf, tableOf } from './options.js';
 import type { Mode, SinkOptions } from './options.js';
 
 type Context = PlanContext<SinkOptions> & {
@@ -120,6 +120,8 @@ export async function planSink(context: Context): Promise<SinkTraits> {
     upserts: mode === 'upsert' || mode === 'scd2',
     upsertsByDefault: mode === 'upsert' && isDefaultMode(context),
     key: keyOf(context),
+    guardsRemovals: true,
+    rejectsLate: rejectsLate(context),
     keepsNewest: mode === 'upsert' && options.order_by !== undefined,
     takesChanges: (options.mode ?? 'upsert') === 'upsert',
     allowsPartial: options.allow_partial && !options.detect_deletes,

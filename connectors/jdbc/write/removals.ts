@@ -2,6 +2,7 @@ import { CHANGE_MARK, MARKS, ROW_NUMBER } from '../dialect.js';
 import type { Dialect, TableColumn } from '../dialect.js';
 import { columnList } from '../sql.js';
 import type { Sql } from '../sql.js';
+import { hasKeyIn } from './keys.js';
 import type { Write } from './modes.js';
 
 /** What a commit of a change stream takes away. */
@@ -14,10 +15,9 @@ export interface Removals {
 
 export function deleteKeys(dialect: Dialect, table: string, staging: string, key: readonly TableColumn[]): Sql {
   const names = key.map(({ name }) => dialect.quote(name));
-  const same = names.map((name) => `${table}.${name} = jdf_s.${name}`).join(' and ');
   return (
     dialect.deleteKeys?.(table, staging, names) ?? [
-      `delete from ${table} where exists (select 1 from ${staging} jdf_s where ${same})`,
+      `delete from ${table} where ${hasKeyIn(dialect, key, table, staging)}`,
     ]
   );
 }

@@ -3,6 +3,7 @@ import type { Dialect, Session, Table, TableColumn, TableName } from '../dialect
 import { tableLabel } from '../names.js';
 import { quoteTable } from '../sql.js';
 import type { Sql } from '../sql.js';
+import { ownersTable } from './key-owners.js';
 import { describeIfPresent } from './target.js';
 import type { Target } from './target.js';
 
@@ -23,6 +24,11 @@ export function createStatement(
 
 /** Creates the table, or adds the columns that it lacks, and returns it as it then is. */
 export async function shapeTable(session: Session, dialect: Dialect, target: Target): Promise<Table> {
+  if (target.sharedAs !== undefined) {
+    const owners = ownersTable(dialect, target);
+    if (!(await describeIfPresent(session, { ...target, table: owners.table })))
+      await session.query(createStatement(dialect, owners.table, owners.columns, target.key));
+  }
   const columns = [...target.columns, ...target.stamps];
   const table = await describeIfPresent(session, target);
   if (!table) {

@@ -6,7 +6,7 @@ import type { Pool } from '../pool.js';
 import { canConvert } from './value-writer.js';
 import { chooseMode } from './choose-mode.js';
 import { findTarget } from './find-target.js';
-import { orderOf, stampsOf, writtenSchema } from './options.js';
+import { orderOf, rejectsLate, stampsOf, writtenSchema } from './options.js';
 import type { Mode, Stage } from './options.js';
 
 /** The table as it is, or as it will be made, frozen with the run. All names are the table's own. */
@@ -26,6 +26,10 @@ export type Target = {
   readonly track: readonly string[];
   /** The rows are a change stream, and each line ends in its mark. */
   readonly changes: boolean;
+  /** The rows are staged too, so the commit may reject some. */
+  readonly rejectsLate?: boolean;
+  /** The source table, where others upsert into this target too. */
+  readonly sharedAs?: string;
   /** The sink chose the key, so no row is dropped for another that has it. An unproven one doesn't become a primary key. */
   readonly chosenKey?: 'inherited' | 'unproven';
 };
@@ -116,6 +120,7 @@ export async function inspectTarget(
     throw new ConfigError(`table ${tableLabel(table)} does not fit its input: ${messages}`, { hint: hints });
   }
 
+  const isShared = !options.table.includes('{table}') && (stage.upstream?.tables.length ?? 0) > 1;
   const own = (name: string): string => columns[schema.names.indexOf(name)]!.name;
   return {
     version: 1,
@@ -130,6 +135,9 @@ export async function inspectTarget(
     track: (options.track ?? schema.names.filter((name) => !key.includes(name))).map(own),
     changes: stage.schema.traits.changes === true,
     chosenKey,
+    rejectsLate: rejectsLate(stage),
+    // With `order_by`, the job says which table's row wins.
+    sharedAs: isShared && ['upsert', 'scd2'].includes(mode) && !options.order_by ? stage.table : undefined,
   };
 }
 

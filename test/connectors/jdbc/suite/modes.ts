@@ -1,11 +1,15 @@
 import { expect, test } from 'vitest';
 import { read, write } from '../drive.ts';
+import { guardTests } from './guards.ts';
 
 const PAIR = { id: 'int?', v: 'string?' };
 const UPSERT = { table: 'pairs', primary_key: ['id'] };
 const pairsIn = async (db) => (await db.run('select id, v from pairs order by id')).map(String);
 
-export function modeTests({ open, types, lacks }) {
+export function modeTests(database) {
+  const { open, types, lacks } = database;
+  guardTests(database);
+
   test('replace keeps views and indexes, empties with no rows, and leaves the old rows when it fails', async () => {
     const db = await open();
     await db.run(`create table pairs (id int, v ${types.text})`);

@@ -1,9 +1,9 @@
 // Follows a sink's columns up through the job, to tell which of its rows a row that was rejected there would have been.
 import type { Lineage } from '../../sdk/index.js';
-import { lineageOf } from '../catalog/column-origins.js';
 import type { InputReference } from '../job/job.js';
 import { outputOf } from './plan.js';
 import type { Plan, PlannedSink, PlannedStage } from './plan.js';
+import { lineageOf } from './stage-lineage.js';
 
 /** One way from a stage to the sink: for each of the sink's columns that can be told, its name in that stage's rows. */
 export interface ColumnPath {

@@ -80,7 +80,7 @@ export class Planner {
     for (const stage of graph.ordered()) {
       const found = this.bound.get(stage.id);
       if (found === undefined) continue;
-      const upstream = stage.type === 'sink' ? upstreamOf(plan, stage.id, this.#targets.tables) : undefined;
+      const upstream = stage.type === 'sink' ? upstreamOf(plan, stage.id, this.#targets.tablesOf(stage.id)) : undefined;
       const bound = { ...found, stage, upstream };
       const inputs = stage.inputs.map(schemaOf);
       const readsUnion = bound.plugin.kind !== 'relation' || inputs.length === 1;

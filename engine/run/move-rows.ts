@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { crashPoint } from '../commit/crash-point.js';
+import { guardRemovals } from '../commit/rejected-rows.js';
 import type { RunState } from '../commit/run-state.js';
 import { ImmediateWriter } from '../commit/write-at-once.js';
 import { withCompanions } from '../plan/companions.js';
@@ -73,6 +74,7 @@ export async function judgeRows(attempt: Attempt, written: Plan, state: RunState
   state.ledger.checkBalance(isVerified(run) ? withCompanions(written) : written);
   if (isVerified(run)) await verifyStages(attempt, written, state);
   if (enforcesBudget(run)) state.ledger.checkBudget(written.job.settings.rejects, { final: true });
+  if (!['preview', 'verify'].includes(run.key.purpose)) await guardRemovals(written, state, run.letterFolder);
 }
 
 /**

@@ -8,7 +8,7 @@ import { claimKeys } from './key-owners.js';
 import { anyDiffers, repeatedKeys, sameKey, storedClashes, textOf } from './keys.js';
 import { refuseRows } from './refusals.js';
 import { goneRows } from './rejected-keys.js';
-import { countRows, deleteRows, skippedRows, triggersOf } from './side-effects.js';
+import { changedRows, countRows, deleteRows, skippedRows, triggersOf } from './side-effects.js';
 import { valueWriter } from './value-writer.js';
 import type { Write } from './modes.js';
 import { deleteKeys, takeRemovals } from './removals.js';
@@ -184,11 +184,9 @@ export class Merge {
     const on = this.#sameKey('t', 's');
     const matched = sql`${this.#table} t join ${staging} s on ${on} where (${where})`;
     const expected = this.#maySkip ? await this.#count(matched) : 0;
-    const { rowCount } = await session.query(dialect.updateFrom({ table: this.#table, staging, set, on, where }));
+    const result = await session.query(dialect.updateFrom({ table: this.#table, staging, set, on, where }));
     if (expected === 0) return;
-    const updated =
-      this.#target.dialect === 'sqlite' ? Number((await session.query(['select changes()'])).rows[0]![0]) : rowCount;
-    if ((updated ?? expected) >= expected) return;
+    if (((await changedRows(this.#write, result)) ?? expected) >= expected) return;
     // A trigger may skip an update that changes nothing.
     const copied = this.#target.columns.filter(({ name }) => set.some(([column]) => column === dialect.quote(name)));
     await this.#assertNone('update', copied.length > 0 ? sql`${matched} and ${anyDiffers(dialect, copied)}` : matched);

@@ -1,6 +1,6 @@
 // What a statement on the target does, or fails to do, because of triggers and foreign keys.
 import { ConfigError, JdfError } from '../../../sdk/index.js';
-import type { DialectName } from '../dialect.js';
+import type { DialectName, Result } from '../dialect.js';
 import { tableLabel } from '../names.js';
 import { boundText, quoteTable, sql } from '../sql.js';
 import type { Sql } from '../sql.js';
@@ -45,6 +45,12 @@ const TRIGGERS: Partial<Record<DialectName, (write: Write) => Sql>> = {
 export async function triggersOf(write: Write): Promise<readonly Trigger[]> {
   const statement = TRIGGERS[write.context.target.dialect]?.(write);
   return statement ? ((await write.session.query(statement)).rows as readonly Trigger[]) : [];
+}
+
+/** How many rows the last statement changed, where the database tells. PostgreSQL's driver adds it to the result. */
+export async function changedRows({ session, context }: Write, result: Result): Promise<number | undefined> {
+  if (context.target.dialect === 'sqlite') return Number((await session.query(['select changes()'])).rows[0]![0]);
+  return 'rowCount' in result ? Number(result.rowCount) : undefined;
 }
 
 /** The tables that foreign keys pass a delete on to, and the delete triggers whose text deletes or updates. */

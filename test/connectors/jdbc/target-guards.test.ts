@@ -164,7 +164,7 @@ describe.skipIf(lacksMariaDb())('MariaDB', () => {
       'create table pairs (id int primary key, v text)',
       'create table children (parent int, foreign key (parent) references pairs (id) on delete cascade)',
     );
-    await write(db, REPLACE, PAIR, pairs('1,a 2,b'));
+    await write(db, KEYED, PAIR, pairs('1,a 2,b'));
     await db.run(`insert into children values (1); create user narrow identified by 'narrow-password';
       grant select, insert, update, delete on pairs to narrow; grant all on jdf_commits to narrow`);
     const url = Object.assign(new URL(db.url), { username: 'narrow', password: 'narrow-password' }).href;

@@ -176,7 +176,7 @@ function writeCases({ open }) {
     expect(await db.run('select id from pairs')).toEqual([]);
   });
 
-  test('upsert follows the collation of an existing key, and no other unique index', async () => {
+  test('upsert merges rows neither by the collation of an existing key, nor by another unique index', async () => {
     const db = await open();
     await db.run('create table words (word varchar(9) collate utf8mb4_general_ci primary key, n int unique)');
     const upsert = (rows) => write(db, { table: 'words', primary_key: ['word'] }, { word: 'string', n: 'int' }, rows);
@@ -185,8 +185,8 @@ function writeCases({ open }) {
       ['A', 2],
       ['á', 3],
     ]);
-    await expect(upsert([['b', 3]])).rejects.toMatchObject({ kind: 'data' });
-    expect(await db.run('select word, n from words')).toEqual([['á', '3']]);
+    await expect(upsert([['b', 1]])).rejects.toMatchObject({ kind: 'data' });
+    expect(await db.run('select word, n from words')).toEqual([['a', '1']]);
   });
 
   test('zero stays zero in a counted column, five text columns make a key, and a row may be large', async () => {

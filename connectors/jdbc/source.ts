@@ -2,11 +2,12 @@ import { Schema, defineSource } from '../../sdk/index.js';
 import { connectionOptions } from './connection.js';
 import { Pool, testConnection } from './pool.js';
 import { createDecoder } from './read/decoder.js';
+import { identifyInput } from './read/identify.js';
 import { chooseTables, discoverColumns } from './read/input.js';
 import { sourceOptions } from './read/options.js';
 import { planSource } from './read/plan.js';
 import { Readers } from './read/readers.js';
-import { conclude, inputOf, listSplits, readSplit } from './read/splits.js';
+import { changeSince, conclude, inputOf, listSplits, readSplit, surveying } from './read/splits.js';
 import type { Position, Resources, SplitData } from './read/splits.js';
 
 export const jdbcSource = defineSource<typeof sourceOptions, typeof connectionOptions, Resources, SplitData, Position>({
@@ -33,16 +34,10 @@ export const jdbcSource = defineSource<typeof sourceOptions, typeof connectionOp
     return new Schema(columns, input.key.length > 0 ? { key: [...input.key] } : {});
   },
 
+  identify: (context) => surveying(context, (survey) => identifyInput(survey, context.params)),
   splits: listSplits,
 
-  async changed(splits, context) {
-    const { fields, label } = await inputOf(context);
-    const names = fields.map(({ name }) => name);
-    if (JSON.stringify(names) !== JSON.stringify(splits[0]?.fields)) return `the columns of the ${label} have changed`;
-    if (splits.length > 1) context.log.info(`resuming the ${label} by key, on a new snapshot of the database`);
-    return undefined;
-  },
-
+  changed: changeSince,
   read: readSplit,
   givesNative: true,
   decoder: ({ schema, timezone }) => createDecoder(schema, timezone),

@@ -1,42 +1,71 @@
-import { createHash } from 'node:crypto';
-import type { Lines } from '../dialect.js';
-import { encodeText, linesOf } from '../tabbed.js';
+import { hash } from 'node:crypto';
+import { Sketch } from './sketch.js';
 
 /** 72 bits, as base64. */
 const LENGTH = 12;
 
-/** Tells rows that an earlier run read from those that it didn't. Equal rows are counted, not merged. */
+/** Bounds a list at about 3 MB. A sketch has 2 MB. */
+const MOST_LISTED = 250_000;
+
+/** Rows that were read: their fingerprints in a row or, where they are many, in a sketch. */
+export type Seen = string | Sketched;
+
+export type Sketched = {
+  readonly sketch: string;
+  /** No row had a higher `rankOf`. */
+  readonly highest: number;
+  /** The database's own `Survey.checksum` of the rows, by which it can tell that they are as they were. */
+  readonly checksum?: string;
+};
+
+export const fingerprintOf = (cells: readonly (string | undefined)[]): string =>
+  hash('sha256', cells.join('\t'), 'base64').slice(0, LENGTH);
+
+/** A row's first identifying cell as a number, or 0. A rising id so shows most new rows to be new. */
+export const rankOf = (cells: readonly string[]): number => Math.min(Number(cells[0]) || 0, Number.MAX_VALUE);
+
+function* printsIn(list: string): Generator<string> {
+  for (let at = 0; at < list.length; at += LENGTH) yield list.slice(at, at + LENGTH);
+}
+
+/** How often each fingerprint is in a list. Equal rows are counted, not merged. */
+export function countsIn(list: string): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const print of printsIn(list)) counts.set(print, (counts.get(print) ?? 0) + 1);
+  return counts;
+}
+
+/** Takes one from a count, if there is any. */
+export function takeOne(counts: Map<string, number>, name: string): boolean {
+  const count = counts.get(name);
+  if (count) counts.set(name, count - 1);
+  return Boolean(count);
+}
+
+/** Gathers the fingerprints of any number of rows in bounded memory. */
 export class Fingerprints {
-  readonly #indexes: readonly number[];
-  readonly #earlier = new Map<string, number>();
-  readonly #seen: string[] = [];
+  #list: string[] = [];
+  #sketch: Sketch | undefined;
+  #highest: number;
+  /** How many rows were added. */
+  count = 0;
 
-  /** `indexes` are the cells that identify a row; `earlier` is a previous run's `seen`. */
-  constructor(indexes: readonly number[], earlier: string) {
-    this.#indexes = indexes;
-    for (let at = 0; at < earlier.length; at += LENGTH) {
-      const print = earlier.slice(at, at + LENGTH);
-      this.#earlier.set(print, (this.#earlier.get(print) ?? 0) + 1);
-    }
+  constructor(earlier?: Sketched) {
+    this.#sketch = earlier && new Sketch(earlier.sketch);
+    this.#highest = earlier?.highest ?? 0;
   }
 
-  /** Every row that was offered, repeats included. */
-  get seen(): string {
-    return this.#seen.join('');
+  get seen(): Seen {
+    return this.#sketch ? { sketch: this.#sketch.toString(), highest: this.#highest } : this.#list.join('');
   }
 
-  withoutRepeats({ bytes }: Lines): Lines {
-    let prints = '';
-    const fresh = linesOf(bytes).filter((line) => {
-      const cells = line.split('\t');
-      const identity = this.#indexes.map((index) => cells[index]).join('\t');
-      const print = createHash('sha256').update(identity).digest('base64').slice(0, LENGTH);
-      const repeats = this.#earlier.get(print);
-      prints += print;
-      if (repeats) this.#earlier.set(print, repeats - 1);
-      return !repeats;
-    });
-    this.#seen.push(prints);
-    return { bytes: encodeText(fresh.map((line) => `${line}\n`).join('')), records: fresh.length };
+  add(print: string, rank: number): void {
+    this.count++;
+    this.#highest = Math.max(this.#highest, rank);
+    if (this.#sketch) return this.#sketch.add(print);
+    if (this.#list.push(print) <= MOST_LISTED) return;
+    this.#sketch = new Sketch();
+    for (const listed of this.#list) this.#sketch.add(listed);
+    this.#list = [];
   }
 }

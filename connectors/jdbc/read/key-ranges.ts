@@ -1,7 +1,7 @@
 import type { Field } from '../dialect.js';
 import { allOf, boundTo, sql } from '../sql.js';
 import type { Sql } from '../sql.js';
-import type { Survey } from './input.js';
+import type { Survey } from './survey.js';
 
 /** A resume repeats at most the ranges that were open, so big inputs get more ranges than connections. */
 const ROWS_A_RANGE = 500_000;

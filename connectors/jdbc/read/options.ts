@@ -23,7 +23,7 @@ const incremental = Type.Object(
       }),
     ),
     initial: Type.Optional(
-      Type.Union([Type.String(), Type.Number()], { description: 'The lowest cursor value that the first run reads.' }),
+      Type.Union([Type.String(), Type.Number()], { description: 'The lowest cursor value that is read.' }),
     ),
     null_cursor: Type.Optional(
       Type.Enum(['load', 'skip', 'fail'], {
@@ -76,6 +76,9 @@ export const sourceOptions = Type.Object({
     }),
   ),
   incremental: Type.Optional(incremental),
+  allow_row_security: Type.Optional(
+    Type.Boolean({ description: 'Reads the rows that this user may see, where row security may hide others.' }),
+  ),
 });
 
 export type SourceOptions = Static<typeof sourceOptions>;
@@ -104,7 +107,7 @@ export function matchesPattern(pattern: string, label: string): boolean {
 export function readingOf({ options, table }: { options: SourceOptions; table: string | undefined }): Reading {
   const matching = entriesOf(options).filter(({ name }) => table !== undefined && matchesPattern(name, table));
   const entry =
-    matching.find(({ name }) => name === table) ?? matching.find(({ name }) => !name.includes('*')) ?? matching[0];
+    matching.find(({ name }) => name === table) ?? matching.find(({ name }) => name.includes('*')) ?? matching[0];
   const column = entry?.cursor ?? options.incremental?.cursor;
   return {
     table: options.tables ? table : options.table,

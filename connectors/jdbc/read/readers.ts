@@ -1,11 +1,30 @@
+import { PassingError } from '../../../sdk/index.js';
 import type { Log } from '../../../sdk/index.js';
+import type { Session } from '../dialect.js';
 import { nextCall } from '../pool.js';
 import type { Lease, Pool } from '../pool.js';
+
+/** What a split asks of its session. */
+export interface Request {
+  /** The stage has other splits. */
+  readonly shared: boolean;
+  readonly isLast: boolean;
+  /** No second session may read beside the first. */
+  readonly alone: boolean;
+  /** As `ReadSupport.lock`. */
+  lock(session: Session, waits: boolean): Promise<boolean>;
+  /** Called in each new snapshot, before any row is read. */
+  check(session: Session): Promise<void>;
+}
 
 /** After a resume the last split may be done already. Sessions that no split has asked for by then are given back. */
 const LINGER_MS = 2000;
 
-/** The sessions that read one stage's splits. They stay in their transactions between splits, to keep one snapshot. */
+/**
+ * The sessions that read one stage's splits. They stay in their transactions between splits, to keep one snapshot.
+ * So they keep their locks, and an ALTER waits for all of them. A session that queued behind it would never be served, which
+ * is why each takes its locks as it begins, and only the first waits for them.
+ */
 export class Readers {
   readonly #pool: Pool;
   readonly #log: Log;
@@ -17,6 +36,8 @@ export class Readers {
   #snapshot: Promise<string | undefined> | undefined;
   #lastStarted = false;
   #broken = false;
+  /** A further session could not have its locks at once. */
+  #crowded = false;
   #linger: NodeJS.Timeout | undefined;
 
   constructor(pool: Pool, log: Log) {
@@ -25,17 +46,19 @@ export class Readers {
   }
 
   /** Every call that succeeds is paired with one of `release`. The sessions go back to the pool after the last split. */
-  async acquire(signal: AbortSignal, { shared, isLast }: { shared: boolean; isLast: boolean }): Promise<Lease> {
+  async acquire(signal: AbortSignal, request: Request): Promise<Lease> {
     clearTimeout(this.#linger);
     this.#reading++;
-    this.#lastStarted ||= isLast;
+    this.#lastStarted ||= request.isLast;
     try {
       for (;;) {
         const idle = this.#idle.pop();
         if (idle) return idle;
         // With one session of its own a stage never waits for the pool, where it could wait for itself.
-        if (this.#open === 0 || (this.#pool.hasRoom && !this.#broken)) return await this.#begin(signal, shared);
-        await nextCall(this.#waiting, signal);
+        if (this.#open === 0 || (this.#pool.hasRoom && !this.#broken && !this.#crowded && !request.alone)) {
+          const lease = await this.#begin(signal, request);
+          if (lease) return lease;
+        } else await nextCall(this.#waiting, signal);
       }
     } catch (error) {
       await this.#ended(false);
@@ -57,11 +80,13 @@ export class Readers {
     clearTimeout(this.#linger);
     const idle = this.#idle.splice(0);
     this.#open -= idle.length;
-    for (const { session, release } of idle) {
-      // A rollback that fails has lost the connection, which the pool notices.
-      await session.rollback().catch(() => session.close());
-      await release(true);
-    }
+    await Promise.all(
+      idle.map(async ({ session, release }) => {
+        // A rollback that fails has lost the connection, which the pool notices.
+        await session.rollback().catch(() => session.close());
+        await release(true);
+      }),
+    );
   }
 
   async #ended(well: boolean): Promise<void> {
@@ -73,26 +98,46 @@ export class Readers {
     for (const wake of this.#waiting) wake();
   }
 
-  async #begin(signal: AbortSignal, shared: boolean): Promise<Lease> {
+  async #takeSnapshot(session: Session, request: Request): Promise<string | undefined> {
+    for (;;) {
+      const snapshot = await session.beginRead({ share: request.shared });
+      if (await request.lock(session, true)) return request.check(session).then(() => snapshot);
+      await session.rollback();
+    }
+  }
+
+  /** Undefined where a further session would have to wait for a lock. */
+  async #begin(signal: AbortSignal, request: Request): Promise<Lease | undefined> {
     const first = this.#open++ === 0;
     const earlier = this.#snapshot;
     let lease: Lease | undefined;
+    let locked = first;
     const begin = async (): Promise<string | undefined> => {
       lease = await this.#pool.lease(signal);
       const inherited = await earlier?.catch(() => undefined);
-      if (!first) return lease.session.beginRead({ share: false, snapshot: await earlier });
-      if (inherited !== undefined) this.#log.warn('the remaining rows are read from a new snapshot of the database');
-      return lease.session.beginRead({ share: shared });
+      if (first) {
+        if (inherited !== undefined) this.#log.warn('the remaining rows are read from a new snapshot of the database');
+        return this.#takeSnapshot(lease.session, request);
+      }
+      await lease.session.beginRead({ share: false, snapshot: await earlier });
+      locked = await request.lock(lease.session, false).catch((error: unknown) => {
+        if (error instanceof PassingError) return false;
+        throw error;
+      });
+      this.#crowded ||= !locked;
+      return undefined;
     };
     const begun = begin();
-    if (first) [this.#snapshot, this.#broken] = [begun, false];
+    if (first) [this.#snapshot, this.#broken, this.#crowded] = [begun, false, false];
+    let kept: Lease | undefined;
     try {
       await begun;
-      return lease!;
-    } catch (error) {
-      await lease?.release(false);
-      this.#open--;
-      throw error;
+      return (kept = locked ? lease : undefined);
+    } finally {
+      if (!kept) {
+        await lease?.release(false);
+        this.#open--;
+      }
     }
   }
 }

@@ -1,23 +1,34 @@
+import { PassingError } from '../../../sdk/index.js';
 import type { Chunk, Conclusion, ReadContext, SourceContext, Split } from '../../../sdk/index.js';
 import type { ConnectionOptions } from '../connection.js';
+import type { Lines, Session } from '../dialect.js';
 import type { Pool } from '../pool.js';
 import type { Sql } from '../sql.js';
 import type { Layout } from './decoder.js';
-import { Fingerprints } from './fingerprints.js';
-import { Survey, describeInput } from './input.js';
+import type { Seen } from './fingerprints.js';
+import { describeInput } from './input.js';
 import type { Input } from './input.js';
 import { keyRanges } from './key-ranges.js';
 import { DEFAULT_FETCH_SIZE, readingOf } from './options.js';
 import type { SourceOptions } from './options.js';
 import type { Readers } from './readers.js';
+import { READ_SUPPORT } from './support.js';
+import { Survey } from './survey.js';
+import { requireWhole, withOwnRows } from './whole-input.js';
 import { memoryOf, openWindow } from './window.js';
 import type { Memory, Part, Window } from './window.js';
+import { withoutRepeats } from './without-repeats.js';
 
 export interface Resources {
   readonly pool: Pool;
   readonly readers: Readers;
   input?: Input;
+  /** The splits were listed here, and none has been read since. */
+  untouched?: boolean;
 }
+
+/** Which row is in which range, where the column that they are split by can change. */
+type Arrangement = { readonly columns: readonly string[]; readonly where?: Sql; readonly checksum: string };
 
 /** A split is one statement, so it has no position inside it: a resume reads it again from its start. */
 export type SplitData = Partial<Omit<Part, 'name'>> & {
@@ -25,19 +36,63 @@ export type SplitData = Partial<Omit<Part, 'name'>> & {
   readonly shared: boolean;
   readonly isLast: boolean;
   readonly next?: Window['next'];
+  readonly arrangement?: Arrangement;
 };
 
 /** Follows a split whose fingerprints go into the watermark. */
-export type Position = { readonly fingerprints: string };
+export type Position = { readonly fingerprints: Seen };
 
 type Context = SourceContext<SourceOptions, ConnectionOptions, Resources>;
 
+const surveyOn = ({ dialect, settings }: Pool, session: Session, input: Input): Survey =>
+  new Survey(session, dialect, input, READ_SUPPORT[settings.dialect]);
+
 export async function inputOf(context: Context): Promise<Input> {
-  const { resources, signal } = context;
-  resources.input ??= await resources.pool.use(signal, (session) =>
-    describeInput(session, resources.pool.dialect, context),
+  const { resources, signal, options } = context;
+  const { pool } = resources;
+  resources.input ??= await pool.use(signal, async (session) =>
+    withOwnRows(surveyOn(pool, session, await describeInput(session, pool.dialect, context)), options),
   );
   return resources.input;
+}
+
+/** Asks about the input on a session of the pool. */
+export async function surveying<T>(context: Context, work: (survey: Survey) => Promise<T>): Promise<T> {
+  const { pool } = context.resources;
+  const input = await inputOf(context);
+  return pool.use(context.signal, (session) => work(surveyOn(pool, session, input)));
+}
+
+async function arrangementOf(
+  survey: Survey,
+  splitBy: string,
+  where: Sql | undefined,
+): Promise<Arrangement | undefined> {
+  const { key, fields } = survey.input;
+  if (key.includes(splitBy)) return undefined;
+  const columns = key.length > 0 ? [...key, splitBy] : fields.map(({ name }) => name);
+  return { columns, where, checksum: await survey.checksum(columns, where) };
+}
+
+async function mayHaveMoved(survey: Survey, { columns, where, checksum }: Arrangement): Promise<boolean> {
+  return (await survey.checksum(columns, where)) !== checksum;
+}
+
+const movedRows = ({ label }: Input): string => `rows of the ${label} may have moved between the ranges of split_by`;
+
+/** Why the splits of an unfinished run no longer hold. */
+export function changeSince(splits: readonly Split<SplitData>[], context: Context): Promise<string | undefined> {
+  return surveying(context, async (survey) => {
+    const { fields, label } = survey.input;
+    const names = fields.map(({ name }) => name);
+    if (JSON.stringify(names) !== JSON.stringify(splits[0]?.fields)) return `the columns of the ${label} have changed`;
+    // A replay reads every range again.
+    const arrangement = context.purpose === 'replay' ? undefined : splits[0]?.data?.arrangement;
+    if (arrangement && (await mayHaveMoved(survey, arrangement))) return movedRows(survey.input);
+    await requireWhole(survey, context);
+    if (splits.length > 1) context.log.info(`resuming the ${label} by key, on a new snapshot of the database`);
+    return undefined;
+  });
 }
 
 export async function listSplits(context: Context): Promise<Split<SplitData>[]> {
@@ -45,65 +100,92 @@ export async function listSplits(context: Context): Promise<Split<SplitData>[]> 
   const input = await inputOf(context);
   const { splitBy, incremental } = readingOf(context);
   let window: Window | undefined;
-  const parts = await pool.use(context.signal, async (session): Promise<(Partial<Part> & { where?: Sql })[]> => {
-    const survey = new Survey(session, pool.dialect, input);
+  let arrangement: Arrangement | undefined;
+  const parts = await surveying(context, async (survey): Promise<(Partial<Part> & { where?: Sql })[]> => {
+    await requireWhole(survey, context);
     const splitField = splitBy === undefined ? undefined : await survey.field(splitBy, 'split_by');
-    window = incremental && (await openWindow(survey, incremental, context));
-    const ranges = {
-      exactly: context.options.splits,
-      atLeast: Math.min(context.parallelism, pool.settings.maxConnections),
-    };
+    window = incremental && (await openWindow(survey, incremental, pool.settings, context));
     const sampling = context.purpose === 'validate' || context.purpose === 'preview';
-    const body =
-      splitField && !sampling
-        ? () => keyRanges(survey, splitField, window?.body, ranges)
-        : () => [{ where: window?.body }];
+    async function body(): Promise<{ where?: Sql }[]> {
+      if (!splitField || sampling) return [{ where: window?.body }];
+      const ranges = await keyRanges(survey, splitField, window?.body, {
+        exactly: context.options.splits,
+        atLeast: Math.min(context.parallelism, pool.settings.maxConnections),
+      });
+      if (ranges.length > 1) arrangement = await arrangementOf(survey, splitField.name, window?.body);
+      return ranges;
+    }
     return window ? [...window.before, ...(window.body ? await body() : []), ...window.after] : body();
   });
+  context.resources.untouched = true;
   // An input with no rows still has its columns checked.
   if (parts.length === 0) parts.push({ where: ['1 = 0'] });
   return parts.map(({ name, ...part }, index) => ({
     name: name === undefined ? input.label : `${input.label}, ${name}`,
     fields: input.fields.map((field) => field.name),
-    data: { ...part, version: 1, shared: parts.length > 1, isLast: index === parts.length - 1, next: window?.next },
+    data: {
+      ...part,
+      version: 1,
+      shared: parts.length > 1,
+      isLast: index === parts.length - 1,
+      next: index === 0 || part.repeatsOf ? window?.next : undefined,
+      arrangement,
+    },
   }));
 }
 
 export async function* readSplit(
   context: ReadContext<SourceOptions, ConnectionOptions, Resources, SplitData, Position>,
 ): AsyncGenerator<Chunk<Position>> {
-  const { readers } = context.resources;
+  const { resources, watermark, purpose } = context;
+  const { readers, pool } = resources;
   const data = context.split.data!;
-  const { from, fields } = await inputOf(context);
-  const names = fields.map(({ name }) => name);
-  const fingerprints =
-    data.repeatsOf &&
-    new Fingerprints(
-      data.next!.identity.map((name) => names.indexOf(name)),
-      memoryOf(context.watermark)?.[data.repeatsOf] ?? '',
-    );
-  const lease = await readers.acquire(context.signal, data);
+  const { shared, isLast, arrangement, repeatsOf, where } = data;
+  const input = await inputOf(context);
+  const { from, fields } = input;
+  const support = READ_SUPPORT[pool.settings.dialect];
+  const fetchSize = context.options.fetch_size ?? DEFAULT_FETCH_SIZE;
+  const lease = await readers.acquire(context.signal, {
+    shared,
+    isLast,
+    alone: arrangement !== undefined && !support.sharesSnapshots,
+    lock: async (session, waits) =>
+      (await support.lock?.(surveyOn(pool, session, input), { waits, shared }, pool.settings)) ?? true,
+    async check(session) {
+      if (!arrangement || resources.untouched || purpose === 'replay') return;
+      if (!(await mayHaveMoved(surveyOn(pool, session, input), arrangement))) return;
+      throw new PassingError(`${movedRows(input)}, which are not all read from one snapshot`, {
+        hint: 'submit the job again, which starts from the beginning, or split by a column of the key',
+      });
+    },
+  });
+  const { session } = lease;
+  let fingerprints: Seen | undefined;
+  async function* rows(): AsyncGenerator<Lines> {
+    if (!repeatsOf) return yield* session.stream({ from, fields, where }, fetchSize);
+    const earlier = memoryOf(watermark)?.[repeatsOf] ?? (watermark && repeatsOf === 'nulls' ? undefined : '');
+    const { earlierWhere, remembered = false, next } = data;
+    const overlap = { where: where!, identity: next!.identity, earlier, earlierWhere, remembered, fetchSize };
+    fingerprints = yield* withoutRepeats(surveyOn(pool, session, input), overlap, context);
+  }
   let finished = false;
   try {
-    const { session } = lease;
     const layout: Layout = {
       version: 1,
-      fields: names,
+      fields: fields.map(({ name }) => name),
       types: fields.map(({ type }) => (session.examine ? 'string' : type)),
     };
-    const selection = { from, fields, where: data.where };
-    const lines = context.position ? [] : session.stream(selection, context.options.fetch_size ?? DEFAULT_FETCH_SIZE);
     let line = 1;
-    for await (const all of lines) {
-      const { bytes, records } = fingerprints ? fingerprints.withoutRepeats(all) : all;
+    for await (const { bytes, records } of context.position ? [] : rows()) {
       if (records > 0) yield { bytes, records, layout, line };
       line += records;
     }
     finished = true;
+    resources.untouched = false;
   } finally {
     await readers.release(lease, finished);
   }
-  if (data.remembered && !context.position) yield { rows: [], position: { fingerprints: fingerprints!.seen } };
+  if (fingerprints !== undefined) yield { rows: [], position: { fingerprints } };
 }
 
 export function conclude(
@@ -112,15 +194,14 @@ export function conclude(
 ): Conclusion | undefined {
   const next = read[0]?.split.data?.next;
   if (!next) return undefined;
-  const remembered = (kind: Part['repeatsOf']): string | undefined =>
+  const remembered = (kind: Part['repeatsOf']): Seen | undefined =>
     read.find(({ split }) => split.data!.remembered && split.data!.repeatsOf === kind)?.position?.fingerprints;
   const loadedUnremembered = read.some(({ split }) => split.data!.unremembered);
   const earlier = watermark ? memoryOf(watermark)?.nulls : loadedUnremembered ? undefined : '';
-  const { value, floor, identity } = next;
+  const { value, ...memory } = next;
   const detail: Memory = {
     version: 1,
-    floor,
-    identity,
+    ...memory,
     edge: remembered('edge'),
     nulls: remembered('nulls') ?? earlier,
   };

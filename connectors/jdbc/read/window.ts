@@ -1,30 +1,37 @@
 // An incremental read. The rows near the watermark (its *edge*: ties, and the lookback) are read again by the next run,
 // which tells the late ones from the repeats by their fingerprints. Every comparison is the database's own.
 import { ConfigError, DataError, Timestamp, typeOfParam } from '../../../sdk/index.js';
-import type { RunContext, Watermark } from '../../../sdk/index.js';
+import type { IoContext, Watermark } from '../../../sdk/index.js';
 import { meaningOf } from '../bind-params.js';
+import type { Settings } from '../connection.js';
 import type { Field } from '../dialect.js';
-import { allOf, boundTo, sql } from '../sql.js';
-import type { Bound, Sql } from '../sql.js';
-import type { Survey } from './input.js';
+import { allOf, sql } from '../sql.js';
+import type { Sql } from '../sql.js';
+import { Cursor, LOWEST } from './cursor.js';
+import type { Floor } from './cursor.js';
+import type { Seen } from './fingerprints.js';
+import { Witnesses } from './history.js';
+import type { History } from './history.js';
 import { inFormOf, lookBack, roughTime } from './lookback.js';
+import { holdBack } from './open-transactions.js';
+import type { Held } from './open-transactions.js';
 import type { Incremental } from './options.js';
-
-/** Bounds the watermark at about 3 MB for the edge, and as much for NULL cursors. */
-export const MOST_REMEMBERED = 250_000;
-
-/** Where an edge starts. */
-type Floor = { readonly value: string; readonly inclusive: boolean };
+import type { Survey } from './survey.js';
 
 /** A watermark's `detail`. With no `floor`, every cursor so far was NULL. */
 export type Memory = {
   readonly version: 1;
+  /** Where the edge starts. */
   readonly floor?: Floor;
   /** The columns that the fingerprints are made of. */
   readonly identity: readonly string[];
-  readonly edge?: string;
-  /** Absent where the rows with a NULL cursor were too many to remember. */
-  readonly nulls?: string;
+  readonly edge?: Seen;
+  /** Absent where it isn't known which of the rows with a NULL cursor were read. */
+  readonly nulls?: Seen;
+  /** Where the first run started, or a later one that went further back. */
+  readonly start?: Floor;
+  readonly held?: Held;
+  readonly history?: History;
 };
 
 /** A condition, and which of the earlier run's fingerprints apply to its rows. */
@@ -32,9 +39,11 @@ export interface Part {
   readonly name: string;
   readonly where: Sql;
   readonly repeatsOf?: 'edge' | 'nulls';
+  /** The rows that those fingerprints were taken of, where that is another condition. */
+  readonly earlierWhere?: Sql;
   /** Its fingerprints replace those in the watermark. */
   readonly remembered?: boolean;
-  /** Its rows have NULL cursors, and are too many to remember. */
+  /** In a run that an earlier version began: its rows have NULL cursors, and are not remembered. */
   readonly unremembered?: boolean;
 }
 
@@ -44,10 +53,12 @@ export interface Window {
   readonly before: readonly Part[];
   readonly after: readonly Part[];
   /** The next watermark, but for its fingerprints. */
-  readonly next: { readonly value: string; readonly floor?: Floor; readonly identity: readonly string[] };
+  readonly next: { readonly value: string } & Omit<Memory, 'version' | 'edge' | 'nulls'>;
 }
 
-type Context = Pick<RunContext, 'log' | 'count' | 'timezone'> & { readonly watermark: Watermark | undefined };
+type Context = Pick<IoContext<unknown, unknown>, 'log' | 'count' | 'timezone' | 'purpose' | 'signal'> & {
+  readonly watermark: Watermark | undefined;
+};
 
 export const memoryOf = (watermark: Watermark | undefined): Memory | undefined =>
   watermark?.detail as Memory | undefined;
@@ -67,7 +78,7 @@ function identityOf({ input }: Survey, cursor: Field, memory: Memory | undefined
   const gone = memory.identity.find((name) => !names.includes(name));
   if (gone === undefined) return memory.identity;
   throw new ConfigError(`column "${gone}" is gone, and with it the way to tell which rows were already read`, {
-    hint: 'keep the position with "jdf state set", or start again with "jdf state reset"',
+    hint: 'load everything again with `jdf submit --reload`, or keep the position with `jdf state set`',
   });
 }
 
@@ -80,94 +91,115 @@ async function nullPart(
   const where = survey.isNull(cursor);
   const count = cursor.nullable ? await survey.count(where) : 0;
   const found = `${count} ${count === 1 ? 'row has' : 'rows have'} NULL in cursor "${cursor.name}"`;
-  const part = { name: `${cursor.name} is null`, where };
-  const remembered: Part = { ...part, repeatsOf: 'nulls', remembered: true };
+  const remembered: Part = { name: `${cursor.name} is null`, where, repeatsOf: 'nulls', remembered: true };
   if (count === 0) return policy === 'skip' || policy === 'fail' || !cursor.nullable ? [] : [remembered];
   context.count('null_cursors', count);
   if (policy === 'fail')
     throw new DataError(found, { hint: 'fill them at the source, or set null_cursor: load or skip' });
-  const known = !context.watermark || memoryOf(context.watermark)?.nulls !== undefined;
-  if (policy !== 'skip' && known && count <= MOST_REMEMBERED) return [remembered];
-  if (policy !== 'skip' && !context.watermark) return [{ ...part, unremembered: true }];
-  const why = policy === 'skip' ? 'null_cursor: skip' : 'which of them were read before is not known';
-  context.log.warn(`${found}, and so not read (${why})`);
+  if (policy !== 'skip') return [remembered];
+  context.log.warn(`${found}, and so not read (null_cursor: skip)`);
   return [];
 }
 
 /** The furthest that a zone's clocks are from UTC. */
 const ZONE_REACH_MS = 14 * 3_600_000;
+const CLOCK_SKEW_MS = 1000;
 
 /** The value to look back from. A row dated in the future is not it, or it would hide every row until then. */
-async function latestSoFar(survey: Survey, cursor: Field, highest: string): Promise<string> {
+async function latestSoFar(cursor: Cursor, highest: string, timezone = 'UTC'): Promise<string> {
   const now = Date.now();
-  const limit = /(?:Z|\+00(?::00)?)$/.test(highest) ? now : now + ZONE_REACH_MS;
-  if (!(roughTime(highest) > limit)) return highest;
-  const soFar = sql`${survey.dialect.quote(cursor.name)} <= ${boundTo(cursor, inFormOf(highest, limit))}`;
-  return (await survey.highest(cursor, soFar)) ?? inFormOf(highest, now - ZONE_REACH_MS);
+  // A zoneless time may be in UTC or in the job's zone, and the earlier of the two hides nothing.
+  const isUtc = /(?:Z|\+00(?::00)?)$/.test(highest) || cursor.field.type === 'timestamp';
+  const limit = isUtc ? now : Math.min(now, roughTime(Timestamp.now().toLocal(timezone)));
+  if (!(roughTime(highest) > limit + CLOCK_SKEW_MS)) return highest;
+  return (await cursor.highest(cursor.upTo(inFormOf(highest, limit)))) ?? inFormOf(highest, now - ZONE_REACH_MS);
 }
 
-export async function openWindow(survey: Survey, options: Incremental, context: Context): Promise<Window> {
-  const { watermark, timezone, log } = context;
-  const cursor = await survey.field(options.cursor, 'cursor');
-  if (cursor.type === 'decimal' && /text/i.test(cursor.native)) {
-    throw new ConfigError(`cursor "${cursor.name}" is stored as text, where 10 sorts before 9`, {
+function statedStart(field: Field, { initial }: Incremental, timezone: string | undefined): Floor {
+  if (initial === undefined) return LOWEST;
+  const value = statedValue(field, String(initial), timezone);
+  return { value: field.example ? value.replace(/Z$/, '') : value, inclusive: true };
+}
+
+/** The rows that earlier runs left out, where `initial` has been lowered or removed since. */
+async function earlierPart(cursor: Cursor, stated: Floor, { start, floor }: Memory): Promise<Part[]> {
+  if (start?.value === undefined || start.value === stated.value) return [];
+  const where = allOf(cursor.between(stated, start), sql`not (${cursor.from(floor!)})`)!;
+  return (await cursor.survey.count(where)) > 0 ? [{ name: 'before the earlier initial value', where }] : [];
+}
+
+export async function openWindow(
+  survey: Survey,
+  options: Incremental,
+  settings: Settings,
+  context: Context,
+): Promise<Window> {
+  const { watermark, timezone, purpose, signal } = context;
+  const field = await survey.field(options.cursor, 'cursor');
+  if (field.type === 'decimal' && /text/i.test(field.native)) {
+    throw new ConfigError(`cursor "${field.name}" is stored as text, where 10 sorts before 9`, {
       hint: 'cast it in a query',
     });
   }
-  const column = survey.dialect.quote(cursor.name);
-  const value = (text: string): Bound => boundTo(cursor, text);
-  const from = (floor: Floor): Sql => sql`${column} ${floor.inclusive ? '>=' : '>'} ${value(floor.value)}`;
+  const cursor = new Cursor(survey, field);
   const memory = memoryOf(watermark);
   if (memory && memory.version !== 1) throw new ConfigError('the watermark was written by a newer version of jdf');
-  const identity = identityOf(survey, cursor, memory);
-  const nulls = await nullPart(survey, cursor, options, context);
+  const identity = identityOf(survey, field, memory);
+  const nulls = await nullPart(survey, field, options, context);
 
   // A watermark that a person set has no fingerprints, so it has no edge.
-  const last = memory ? memory.floor && watermark!.value : watermark && statedValue(cursor, watermark.value, timezone);
-  const initial = options.initial === undefined ? undefined : statedValue(cursor, String(options.initial), timezone);
-  const oldFloor: Floor | undefined =
-    last === undefined
-      ? initial === undefined
-        ? undefined
-        : { value: cursor.example ? initial.replace(/Z$/, '') : initial, inclusive: true }
-      : (memory?.floor ?? { value: last, inclusive: false });
-  const unread = last === undefined ? oldFloor && from(oldFloor) : from({ value: last, inclusive: false });
-  const highest = await survey.highest(cursor, allOf(unread, survey.dialect.settled?.(cursor)));
+  const last = memory ? memory.floor && watermark!.value : watermark && statedValue(field, watermark.value, timezone);
+  const stated = statedStart(field, options, timezone);
+  const oldFloor = last === undefined ? stated : (memory?.floor ?? { value: last, inclusive: false });
+  const unread = last !== undefined ? cursor.above(last) : stated === LOWEST ? undefined : cursor.from(stated);
+  const highest = await cursor.highest(allOf(unread, survey.dialect.settled?.(field)));
   const upper = highest ?? last;
   if (upper === undefined) return { body: undefined, before: [], after: nulls, next: { value: '', identity } };
-  if (cursor.type !== 'string' && /^(?:infinity|nan)$/i.test(upper)) {
-    throw new DataError(`cursor "${cursor.name}" holds ${upper}, above which no row could ever be found`, {
-      hint: 'mend those rows, or leave them out with a query',
+  if (field.type !== 'string' && /^(?:infinity|nan)$/i.test(upper)) {
+    throw new DataError(`cursor "${field.name}" holds ${upper}, above which no row could ever be found`, {
+      hint: 'fix those rows, or leave them out with a query',
     });
   }
 
-  const inWindow = sql`${column} <= ${value(upper)}`;
-  const recent = await latestSoFar(survey, cursor, upper);
-  let floor: Floor = { value: lookBack(recent, cursor, options.lookback), inclusive: true };
-  if (oldFloor) {
-    // Rows below the old edge have no fingerprints, so the new edge can't reach them.
-    const isQuiet = highest === undefined && recent === upper;
-    const reaches = isQuiet || (await survey.count(allOf(from(floor), sql`not (${from(oldFloor)})`))) > 0;
-    if (reaches) floor = oldFloor;
-  }
-  const edgeRows = await survey.count(allOf(from(floor), inWindow));
-  if (edgeRows > MOST_REMEMBERED) {
-    const [cut = upper] = await survey.valuesAt(cursor, allOf(from(floor), inWindow)!, [edgeRows - MOST_REMEMBERED]);
-    floor = { value: cut, inclusive: false };
-    log.warn(
-      `more than ${MOST_REMEMBERED} rows lie within the lookback, so the next run finds late commits only after ${cut}`,
-    );
-  }
+  const witnesses = await Witnesses.of(cursor, settings);
+  // Of a watermark from before histories were kept, it is only known that a row had its value.
+  const history = memory?.history ?? (memory?.edge ? { top: last, rows: [] } : undefined);
+  const kept = history && last !== undefined ? await witnesses.check(history, last, oldFloor) : undefined;
+  const earlier = memory?.floor ? await earlierPart(cursor, stated, memory) : [];
 
-  const belowEdge = sql`not (${from(floor)})`;
-  const overlap = last !== undefined && allOf(from(oldFloor!), sql`${column} <= ${value(last)}`, belowEdge)!;
+  const recent = await latestSoFar(cursor, upper, timezone);
+  const lookedBack = { value: lookBack(recent, field, options.lookback), inclusive: true };
+  const isQuiet = highest === undefined && recent === upper && !memory?.held;
+  // Rows below the old edge have no fingerprints, so the new edge can't reach them.
+  const wanted = isQuiet ? oldFloor : await cursor.atLeast(lookedBack, oldFloor);
+  const { floor, held } =
+    purpose === 'run'
+      ? await holdBack(cursor, { wanted, old: oldFloor, held: memory?.held, signal })
+      : { floor: wanted };
+
+  const belowEdge = sql`not (${cursor.from(floor)})`;
+  const earlierWhere = last === undefined ? undefined : allOf(cursor.from(oldFloor), cursor.upTo(last));
+  const overlap: Part[] =
+    earlierWhere && floor !== oldFloor
+      ? [{ name: 'before the watermark', where: allOf(earlierWhere, belowEdge)!, repeatsOf: 'edge', earlierWhere }]
+      : [];
+  const edge = allOf(cursor.from(floor), cursor.upTo(upper))!;
+  const recorded = (highest === undefined && kept) || (await witnesses.record(upper));
   return {
-    before: overlap && floor !== oldFloor ? [{ name: 'before the watermark', where: overlap, repeatsOf: 'edge' }] : [],
+    before: [...earlier, ...overlap],
     body: floor === oldFloor ? undefined : allOf(unread, belowEdge),
-    after: [
-      { name: 'latest rows', where: allOf(from(floor), inWindow)!, repeatsOf: 'edge', remembered: true },
-      ...nulls,
-    ],
-    next: { value: upper, floor, identity },
+    after: [{ name: 'latest rows', where: edge, repeatsOf: 'edge', earlierWhere, remembered: true }, ...nulls],
+    next: {
+      value: upper,
+      floor,
+      identity,
+      start: earlier.length > 0 ? stated : (memory?.start ?? stated),
+      held,
+      // A quiet run leaves the watermark as it was.
+      history:
+        highest === undefined && history?.origin === recorded.origin
+          ? { ...recorded, clock: history?.clock }
+          : recorded,
+    },
   };
 }

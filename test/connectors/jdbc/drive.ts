@@ -17,6 +17,7 @@ function contextFor(database, options, { connection, ...more }) {
     connection: { url: database.url, ...database.connection, ...connection },
     purpose: 'run',
     parallelism: 4,
+    sinks: { append: true, upsert: false, replace: false },
     signal: new AbortController().signal,
     log: { info() {}, warn: (message) => heard.warnings.push(message) },
     count: (name, amount = 1) => (heard.counts[name] = (heard.counts[name] ?? 0) + amount),

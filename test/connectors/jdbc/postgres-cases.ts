@@ -129,16 +129,6 @@ export function postgresCases({ open }) {
     await expect(read(db, { table: 't', incremental: { cursor: 'changed' } })).rejects.toThrow('holds infinity');
   });
 
-  test('a bulk load with one cursor value leaves a small watermark, and is not repeated', async () => {
-    const db = await open();
-    await db.run("create table t as select date '2024-06-01' as changed from generate_series(1, 250001)");
-    const options = { table: 't', incremental: { cursor: 'changed' } };
-    const { rows, warnings, watermark } = await read(db, options);
-    expect([rows.length, watermark.detail.edge, warnings.length]).toEqual([250_001, '', 1]);
-    await db.run("insert into t values ('2024-06-02')");
-    expect((await read(db, options, { watermark })).rows).toEqual([['2024-06-02']]);
-  });
-
   test('replace keeps grants, and an open snapshot keeps its rows', async () => {
     const db = await open();
     await db.run('create table t as select 1 as id; grant select on t to public');

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { read, write } from '../drive.ts';
 
 /** Runs one incremental source again and again. Each run gives the first column of its rows. */
-function runsOf(db, incremental, options = { table: 'events' }) {
+export function runsOf(db, incremental, options = { table: 'events' }) {
   const runs = {
     last: undefined,
     async next(more) {
@@ -146,5 +146,94 @@ export function incrementalTests({ open, types }) {
     await add(3, '10:01:00');
     const longer = runsOf(db, { cursor: 'changed', lookback: '1d' });
     expect([await longer.next({ watermark: runs.last.watermark }), await longer.next()]).toEqual([[3], []]);
+  });
+
+  test('a lowered or removed initial loads the earlier rows once, and a raised one forgets nothing', async () => {
+    const { db, add } = await events();
+    for (const id of [1, 2, 3, 4, 5]) await add(id, '10:00:00');
+    const loads = [];
+    let watermark;
+    for (const initial of [4, 3, 5, 3, undefined, undefined]) {
+      const runs = runsOf(db, { cursor: 'id', initial });
+      loads.push(await runs.next({ watermark }));
+      ({ watermark } = runs.last);
+    }
+    expect(loads).toEqual([[4, 5], [3], [], [], [1, 2], []]);
+  });
+
+  test('a zoneless time that is some hours ahead hides no other', async () => {
+    const { db, runs } = await events();
+    const add = (id, minutes) => {
+      const time = new Date(Date.now() + minutes * 60_000).toISOString().slice(0, 19).replace('T', ' ');
+      return db.run(`insert into events (id, changed) values (${id}, '${time}')`);
+    };
+    await add(1, -30);
+    await add(9, 300);
+    await runs.next();
+    await add(2, -1);
+    expect([await runs.next(), await runs.next()]).toEqual([[2], []]);
+  });
+
+  test('after a watermark was set, new rows with a NULL cursor still arrive', async () => {
+    const { add, runs } = await events();
+    await add(1, null);
+    const watermark = { value: '2024-06-01 10:00:00' };
+    expect(await runs.next({ watermark, sinks: { upsert: true } })).toEqual([1]);
+    expect(await runs.next({ watermark })).toEqual([]);
+    await add(2, null);
+    expect(await runs.next()).toEqual([2]);
+  });
+
+  const WENT_BACK = {
+    kind: 'config',
+    message: expect.stringContaining('has gone back'),
+    hint: expect.stringContaining('--reload'),
+  };
+
+  /** Ids 1 to 5 have been read. */
+  async function loaded(cursor = 'id') {
+    const { db } = await events();
+    const put = (ids, note = 'old') =>
+      db.run(`insert into events values ${ids.map((id) => `(${id}, '2024-06-01 1${id}:00:00', '${note} ${id}')`)}`);
+    await put([1, 2, 3, 4, 5]);
+    const runs = runsOf(db, { cursor });
+    await runs.next();
+    return { db, put, runs };
+  }
+
+  test('an id that is used again stops the read, also after a run in between', async () => {
+    const { db, put, runs } = await loaded();
+    const { watermark } = runs.last;
+    await db.run('delete from events where id > 2');
+    expect(await runs.next()).toEqual([]);
+    await put([3], 'new');
+    await expect(runs.next({ watermark })).rejects.toMatchObject(WENT_BACK);
+    await put([4, 5, 6], 'new');
+    await expect(runs.next()).rejects.toMatchObject(WENT_BACK);
+  });
+
+  test('deleting or editing the newest rows is no restore, nor is emptying the table and filling it again', async () => {
+    const { db, put, runs } = await loaded();
+    await db.run("update events set note = 'edited' where id > 3");
+    expect(await runs.next()).toEqual([]);
+    await db.run('delete from events where id > 3');
+    expect([await runs.next(), await runs.next()]).toEqual([[], []]);
+    await put([6]);
+    expect(await runs.next()).toEqual([6]);
+    await db.run('delete from events');
+    expect(await runs.next()).toEqual([]);
+    await put([7]);
+    expect(await runs.next()).toEqual([7]);
+  });
+
+  test('a time cursor stops at a row that has its older version back, and not at one that moved up or went', async () => {
+    const { db, put, runs } = await loaded('changed');
+    await db.run("update events set changed = '2024-06-01 16:00:00' where id = 5");
+    expect(await runs.next()).toEqual([5]);
+    const { watermark } = runs.last;
+    await db.run('delete from events where id = 5');
+    expect(await runs.next()).toEqual([]);
+    await put([5, 7]);
+    await expect(runs.next({ watermark })).rejects.toMatchObject(WENT_BACK);
   });
 }

@@ -1,0 +1,57 @@
+// A table gives each of its rows once, and all of them, or the read stops.
+import { ConfigError } from '../../../sdk/index.js';
+import type { Schema } from '../../../sdk/index.js';
+import type { ListedTable } from '../dialect.js';
+import { columnList, fromClause, sql } from '../sql.js';
+import { means } from './input.js';
+import type { Input } from './input.js';
+import { entriesOf } from './options.js';
+import type { SourceOptions } from './options.js';
+import type { Survey } from './survey.js';
+
+/** The input without the rows that it inherits from tables which `tables` reads on their own, or `exclude` leaves out. */
+export async function withOwnRows(survey: Survey, options: SourceOptions): Promise<Input> {
+  const { input, support } = survey;
+  if (!input.table || !support.ownRows) return input;
+  const patterns = [...entriesOf(options).map(({ name }) => name), ...(options.exclude ?? [])];
+  const isApart = (child: ListedTable): boolean =>
+    patterns.some((pattern) =>
+      means(pattern, child, [child, { ...input.table!, inDefaultSchema: true, isView: false }]),
+    );
+  return { ...input, ...(await support.ownRows(survey, input.table, isApart)) };
+}
+
+interface Context {
+  readonly options: SourceOptions;
+  readonly contract: Schema | undefined;
+  readonly sinks: { readonly upsert: boolean };
+}
+
+export async function requireWhole(survey: Survey, { options, contract, sinks }: Context): Promise<void> {
+  const { input, support, dialect } = survey;
+  const secured = options.allow_row_security ? undefined : await support.securedTable?.(survey);
+  if (secured !== undefined) {
+    throw new ConfigError(`row security on table ${secured} may hide rows from this user`, {
+      hint: 'connect as a user whom no policy limits, or set allow_row_security: true to read only the visible rows',
+    });
+  }
+  if (!contract && (await support.hidesColumns?.(survey))) {
+    throw new ConfigError(`this user may not read every column of the ${input.label}`, {
+      hint: 'grant SELECT on the whole table, or name the columns that are wanted in a query or a schema',
+    });
+  }
+  // A parent's key doesn't hold across its children. An incremental read is spared a scan of them all.
+  if (!input.hasInheritedRows || input.key.length === 0 || !sinks.upsert || options.incremental) return;
+  const key = columnList(
+    dialect,
+    input.key.map((name) => ({ name })),
+  );
+  const [repeated] = await survey.ask(
+    sql`select 1 ${fromClause(dialect, input)} group by ${key} having count(*) > 1 limit 1`,
+  );
+  if (repeated !== undefined) {
+    throw new ConfigError(`the ${input.label} and the tables that inherit from it have rows with the same key`, {
+      hint: 'read each of them as a table of its own, with "tables"',
+    });
+  }
+}

@@ -128,7 +128,12 @@ export class Follower {
       const lines = this.#lines.get(event.table)!;
       const gaps = lines.gaps.length;
       this.#size += lines.add(event, this.#open!);
-      if (lines.gaps[gaps]?.isLarge) this.#gaps++;
+      if (!lines.gaps[gaps]?.isLarge) return false;
+      if (givesRows(options)) {
+        const message = `an update of table ${event.table.label} lacks a large value, because its replica identity was not FULL then`;
+        throw new JdfError(message, { hint: RELOAD });
+      }
+      this.#gaps++;
     }
     return false;
   }
@@ -185,7 +190,8 @@ export class Follower {
     for (const lines of this.#lines.values()) {
       if (lines.gaps.length > 0) await this.#fill(lines);
       const { chunk, unfilled } = lines.take();
-      if (unfilled > 0) this.#noteUnfilled(lines.table, unfilled);
+      // Such a row has since been deleted or has moved to another key, which a later change says.
+      if (unfilled > 0) this.#context.count('superseded_updates', unfilled);
       if (chunk) yield chunk;
     }
     [this.#size, this.#gaps] = [0, 0];
@@ -209,12 +215,5 @@ export class Follower {
         gaps.map(({ cells }) => cells),
       );
     });
-  }
-
-  /** Such a row has since been deleted or has moved to another key, which a later change says. */
-  #noteUnfilled({ label }: CapturedTable, count: number): void {
-    this.#context.count('superseded_updates', count);
-    if (givesRows(this.#context.options))
-      this.#context.log.warn(`updates of table ${label} from before its replica identity was FULL are left out`);
   }
 }

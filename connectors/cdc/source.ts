@@ -65,6 +65,7 @@ export function capturing<Options extends CaptureOptions>(database: Database<Opt
       schemaOf(
         (await plannedTables(context)).find(({ label }) => label === context.table)!,
         context.options,
+        database.dialect,
       ),
 
     async identify(context) {
@@ -85,6 +86,7 @@ export function capturing<Options extends CaptureOptions>(database: Database<Opt
     },
 
     read: readChanges,
+    givesNative: true,
     decoder: ({ schema, timezone }) => createDecoder(schema, timezone),
 
     conclude(read, { watermark }) {

@@ -1,6 +1,7 @@
 import { CHANGE_COLUMN, ConfigError, Schema, matchFields } from '../../sdk/index.js';
 import type { Column } from '../../sdk/index.js';
-import type { Session } from '../jdbc/dialect.js';
+import { columnOf } from '../jdbc/copied-types.js';
+import type { DialectName, Session } from '../jdbc/dialect.js';
 import type { Layout } from '../jdbc/read/decoder.js';
 import { chooseTables, requireTable } from '../jdbc/read/input.js';
 import type { CapturedTable, ChangeLog, Problem } from './change-log.js';
@@ -50,11 +51,11 @@ function metadataColumns(options: CaptureOptions): Column[] {
 }
 
 /** A plain row for a delete or a truncate lacks values, and its key repeats. */
-export function schemaOf(table: CapturedTable, options: CaptureOptions): Schema {
+export function schemaOf(table: CapturedTable, options: CaptureOptions, system: DialectName): Schema {
   const plain = givesRows(options);
-  const own = table.columns.map(({ name, type, precision, scale, nullable }) => {
-    return { name, type, nullable: nullable || plain, ...(precision !== undefined && { precision, scale }) };
-  });
+  const own = table.columns.map((column) =>
+    columnOf({ ...column, nullable: column.nullable || plain, computed: column.generated || undefined }, system),
+  );
   return new Schema([...own, ...metadataColumns(options)], plain ? {} : { key: [...table.key] });
 }
 

@@ -1,7 +1,7 @@
 // A later ALTER can leave a table looking as it did, with other values in it. So each is judged by its own clauses.
+import { charsetOf } from '../../jdbc/mysql/copied-columns.js';
 import type { CapturedTable, Unlogged } from '../change-log.js';
 import { anotherColumn } from '../table-state.js';
-import { charsetOf } from './charsets.js';
 import { NAME, unquoted } from './statements.js';
 
 const COLUMN = String.raw`\s*(?:column\b\s*)?(?:if\s+exists\b\s*)?(${NAME})`;

@@ -50,6 +50,7 @@ interface Group {
   /** It is one statement, with no COMMIT to follow. */
   isStandalone: boolean;
   isXa: boolean;
+  xid?: string;
   readonly written: Set<CapturedTable>;
   readonly cascaded: Set<CapturedTable>;
 }
@@ -76,6 +77,8 @@ export class Binlog {
   /** By the name of the table that they follow. */
   readonly #children = new Map<string, Child[]>();
   readonly #parents = new Map<number, { readonly children: readonly Child[]; readonly map: Buffer }>();
+  /** The XA transactions that await their outcome, each with the captured tables that it wrote. */
+  readonly #prepared = new Map<string, ReadonlySet<CapturedTable>>();
   #file: string;
   /** Where the dump began in that file. */
   #offset = 0;
@@ -125,8 +128,11 @@ export class Binlog {
       };
       const time = new Date(event.readUInt32LE(0) * 1000).toISOString();
       this.#emit({ kind: 'begin', place: placeAt(this.#file, next - event.length), time, id: '' });
-    } else if (type === XID || type === XA_PREPARE) this.#group = undefined;
-    else if (type === QUERY || type === LOAD_QUERY) this.#statement(body, type === LOAD_QUERY ? 13 : 0);
+    } else if (type === XID || type === XA_PREPARE) {
+      const isOnePhase = type === XID || body.integer(1) === 1;
+      if (this.#group?.xid && !isOnePhase) this.#prepared.set(this.#group.xid, this.#group.written);
+      this.#group = undefined;
+    } else if (type === QUERY || type === LOAD_QUERY) this.#statement(body, type === LOAD_QUERY ? 13 : 0);
     else if (type === TABLE_MAP) this.#tableMap(body);
     else if (type === INCIDENT) throw new JdfError(`the server notes lost events in ${this.#file}`, { hint: RELOAD });
     else if (COMPRESSED.has(type)) {
@@ -174,12 +180,24 @@ export class Binlog {
       Object.assign(group, { isStandalone: false, isXa: text !== 'BEGIN' });
       return;
     }
+    const [, verb, xid] = /^XA (END|COMMIT|ROLLBACK) (.*)/.exec(text) ?? [];
+    if (verb === 'END') group.xid = xid;
+    else if (verb) this.#settleXa(xid!, verb === 'COMMIT');
     // A rollback is only logged after a write that can't be undone, and then the undone rows are in the log too.
     if (text.startsWith('ROLLBACK'))
       for (const table of group.written) this.#emit({ kind: 'unlogged', table, change: REPLACED });
     const effect = text === 'COMMIT' ? undefined : effectOf(text, database);
     if (effect) this.#apply(effect);
     if (group.isStandalone || text === 'COMMIT' || text === 'ROLLBACK') this.#group = undefined;
+  }
+
+  /** Its rows were logged when it was prepared, which may have been before a snapshot that could not see them. */
+  #settleXa(xid: string, commits: boolean): void {
+    const written = this.#prepared.get(xid);
+    this.#prepared.delete(xid);
+    const reason = 'may have been changed by an XA transaction that was prepared before it was read';
+    for (const table of commits ? (written ?? this.#settings.tables) : [])
+      this.#emit({ kind: 'unlogged', table, change: { extent: written ? 'rows' : 'unsure', reason } });
   }
 
   #apply({ kind, tables, rest = '' }: Effect): void {
@@ -195,7 +213,10 @@ export class Binlog {
   }
 
   #cascade({ table, cascade }: Child): void {
-    if (this.#group!.isXa) return this.#refuse(table, IN_XA);
+    if (this.#group!.isXa) {
+      this.#group!.written.add(table);
+      return this.#refuse(table, IN_XA);
+    }
     this.#group!.cascaded.add(table);
     const reason = `has a foreign key that cascades a change of table ${cascade.name}`;
     this.#emit({ kind: 'unlogged', table, change: { extent: 'rows', reason }, recurs: true });
@@ -239,12 +260,12 @@ export class Binlog {
     }
     if (!mapped) return;
     const { table, read } = mapped;
+    this.#group!.written.add(table);
     if (!kind) return this.#refuse(table, isCompressed ? 'compressed' : 'as a partial update of JSON');
     if (typeof read === 'string') return this.#refuse(table, read);
     if (this.#group!.isXa) return this.#refuse(table, IN_XA);
     if (!isWhole) return this.#refuse(table, 'while binlog_row_image was not FULL');
     if (!read) return this.#emit({ kind: 'misfit', table });
-    this.#group!.written.add(table);
     while (body.left > 0) {
       if (kind === 'insert') this.#emit({ kind, table, after: read(body) });
       else if (kind === 'delete') this.#emit({ kind, table, before: read(body) });

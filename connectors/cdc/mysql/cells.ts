@@ -1,14 +1,15 @@
 // A column's bytes in a row event, as the cell that a query would have given.
 import type { TableColumn } from '../../jdbc/dialect.js';
+import { charsetOf } from '../../jdbc/mysql/copied-columns.js';
 import { shortestSingle } from '../../jdbc/native-types.js';
 import { plainCell } from '../../jdbc/row-queue.js';
 import { bytesCell, escapeCell } from '../../jdbc/tabbed.js';
 import { jsonText } from './binary-json.js';
 import { hasBit } from './bytes.js';
 import type { Bytes } from './bytes.js';
-import { charsetOf, textDecoder } from './charsets.js';
+import { exactCell, textDecoder } from './charsets.js';
 import type { TextDecoder } from './charsets.js';
-import { datetimeText, dayText, decimalText, timeText, timestampText } from './packed-values.js';
+import { datetimeText, dayText, decimalText, inet6Text, timeText, timestampText } from './packed-values.js';
 import type { TypeDetails } from './type-details.js';
 
 export type CellReader = (row: Bytes) => string;
@@ -34,6 +35,7 @@ function decoderOf(column: TableColumn | undefined, logged: string | undefined):
 
 /** The log drops the padding of a fixed-length value. */
 function stringCell(
+  { server }: TypeDetails,
   column: TableColumn | undefined,
   charset: string | undefined,
   fixedLength = 0,
@@ -46,6 +48,9 @@ function stringCell(
       whole(bytes)
         .toString('hex')
         .replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+  if (charset === 'binary' && column?.native === 'inet6') return (bytes) => inet6Text(whole(bytes));
+  const characters = column && server.characters.get(charset ?? charsetOf(column.native));
+  if (characters) return (bytes) => exactCell(characters, bytes);
   const decode = decoderOf(column, charset);
   return decode && ((bytes) => escapeCell(decode(bytes)));
 }
@@ -59,7 +64,7 @@ function fixedReader(details: TypeDetails, column: TableColumn | undefined): Cel
   const [kind, size] = [sizes.integer(1), sizes.integer(1)];
   if (kind !== ENUM && kind !== SET) {
     const length = (((kind & 0x30) ^ 0x30) << 4) | size;
-    return counted(length > 255 ? 2 : 1, stringCell(column, details.nextTextCharset(), length));
+    return counted(length > 255 ? 2 : 1, stringCell(details, column, details.nextTextCharset(), length));
   }
   const decode = decoderOf(column, details.nextLabelCharset());
   if (!decode) return undefined;
@@ -87,7 +92,7 @@ export function cellReader(
         String(isUnsigned ? row.buffer.readBigUInt64LE(row.skip(8)) : row.buffer.readBigInt64LE(row.skip(8)));
     case FLOAT:
       sizes.skip(1);
-      return (row) => String(shortestSingle(row.buffer.readFloatLE(row.skip(4))));
+      return (row) => plainCell(shortestSingle(row.buffer.readFloatLE(row.skip(4))));
     case DOUBLE:
       sizes.skip(1);
       return (row) => plainCell(row.buffer.readDoubleLE(row.skip(8)));
@@ -116,14 +121,14 @@ export function cellReader(
       return (row) => text(row, digits);
     }
     case VARCHAR:
-      return counted(sizes.integer(2) > 255 ? 2 : 1, stringCell(column, details.nextTextCharset()));
+      return counted(sizes.integer(2) > 255 ? 2 : 1, stringCell(details, column, details.nextTextCharset()));
     case BLOB:
     case VECTOR:
-      return counted(sizes.integer(1), stringCell(column, details.nextTextCharset()));
+      return counted(sizes.integer(1), stringCell(details, column, details.nextTextCharset()));
     case GEOMETRY:
       return counted(
         sizes.integer(1),
-        stringCell(column, details.server.isMariaDb ? details.nextTextCharset() : 'binary'),
+        stringCell(details, column, details.server.isMariaDb ? details.nextTextCharset() : 'binary'),
       );
     case BINARY_JSON:
       return counted(sizes.integer(1), (bytes) => escapeCell(jsonText(bytes)));

@@ -3,6 +3,7 @@ import { ConfigError, JdfError } from '../../../sdk/index.js';
 import type { Json } from '../../../sdk/index.js';
 import type { Settings } from '../../jdbc/connection.js';
 import type { Session, Table } from '../../jdbc/dialect.js';
+import { charsetOf, hasRawText } from '../../jdbc/mysql/copied-columns.js';
 import { readsZeroAsNull } from '../../jdbc/mysql/read-rows.js';
 import { boundText, sql } from '../../jdbc/sql.js';
 import type {
@@ -20,7 +21,8 @@ import { givesRows } from '../options.js';
 import { RELOAD, anotherHistory } from '../remedies.js';
 import type { CaptureOptions } from '../options.js';
 import { cascadesOf } from './cascades.js';
-import { charsetOf, textDecoder } from './charsets.js';
+import type { Characters } from './charsets.js';
+import { charactersOf, textDecoder } from './charsets.js';
 import { openDump } from './dump.js';
 import { FIRST_OFFSET, comparePlaces, parsePlace, partsOf, placeAt } from './place.js';
 import { checkServer, errnoOf, isGranted, isMariaDb, logStatus, metLock, traitsOf, variablesOf } from './server.js';
@@ -30,7 +32,7 @@ type Definition = { readonly required: readonly string[]; readonly cascades: rea
 
 /** No such column; no such table; a table that was rebuilt after the snapshot began. */
 const DDL_ERRORS = new Set([1054, 1146, 1412]);
-const UNREADABLE_TYPE = /^inet6|mariadb-5\.3|COMPRESSED\*\//;
+const UNREADABLE_TYPE = /mariadb-5\.3|COMPRESSED\*\//;
 
 export class MysqlLog implements ChangeLog {
   readonly compare = comparePlaces;
@@ -38,6 +40,7 @@ export class MysqlLog implements ChangeLog {
   readonly metLock = metLock;
   readonly #settings: Settings;
   readonly #options: CaptureOptions;
+  readonly #characters = new Map<string, Characters>();
 
   constructor(settings: Settings, options: CaptureOptions) {
     this.#settings = settings;
@@ -57,8 +60,8 @@ export class MysqlLog implements ChangeLog {
     if (table.unwritable) refuse('has no transactions, and so no snapshot', table.unwritable[1]);
     if ((await about('table_name', 'tables', "table_type = 'SYSTEM VERSIONED'")).length > 0)
       refuse('is system-versioned, so its log has no deletes', 'exclude it');
-    for (const { name: column, native } of table.columns) {
-      if (UNREADABLE_TYPE.test(native) || !textDecoder(charsetOf(native)))
+    for (const { name: column, type, native } of table.columns) {
+      if (UNREADABLE_TYPE.test(native) || !(hasRawText({ type, native }) || textDecoder(charsetOf(native))))
         refuse(
           `has column "${column}" of type ${native}, which can't be read from the log`,
           'alter its type, or exclude the table',
@@ -147,13 +150,17 @@ export class MysqlLog implements ChangeLog {
 
   async open(session: Session, tables: readonly CapturedTable[], from: string, signal: AbortSignal): Promise<OpenLog> {
     const variables = await variablesOf(session);
+    for (const { native } of tables.flatMap(({ columns }) => columns.filter(hasRawText))) {
+      const charset = charsetOf(native);
+      if (!this.#characters.has(charset)) this.#characters.set(charset, await charactersOf(session, charset));
+    }
     const reading = {
       tables,
       from,
       hasChecksums: variables.get('binlog_checksum') !== 'NONE',
       ignoresCase: variables.get('lower_case_table_names') !== '0',
       zeroIsNull: readsZeroAsNull(this.#settings),
-      server: await traitsOf(session, variables),
+      server: { ...(await traitsOf(session, variables)), characters: this.#characters },
     };
     return openDump(this.#settings, reading, (await logStatus(session, variables)).end, signal);
   }

@@ -56,3 +56,13 @@ export function timeText(bytes: Bytes, digits: number): string {
   const size = Math.abs(signed);
   return (signed < 0 ? '-' : '') + clockText(Math.floor(size / unit)) + fractionText(size % unit, digits);
 }
+
+/** The first of the longest runs of zeros is left out, however short. */
+export function inet6Text(bytes: Buffer): string {
+  const words = Array.from({ length: 8 }, (_, index) => bytes.readUInt16BE(2 * index).toString(16));
+  const full = `:${words.join(':')}:`;
+  const [prefix, mapped = ''] = /^(?::0){5}:(?:0:(?!0:)|(ffff:))/.exec(full) ?? [];
+  if (prefix) return `::${mapped}${bytes.subarray(12).join('.')}`;
+  const [zeros] = (full.match(/(?<=:)(?:0:)+/g) ?? []).toSorted((left, right) => right.length - left.length);
+  return (zeros ? full.replace(`:${zeros}`, '::') : full).replace(/^:(?!:)|(?<!:):$/g, '');
+}

@@ -39,7 +39,7 @@ export async function variablesOf(session: Session): Promise<Variables> {
 
 export const isMariaDb = (variables: Variables): boolean => variables.get('version')!.includes('MariaDB');
 
-export async function traitsOf(session: Session, variables: Variables): Promise<ServerTraits> {
+export async function traitsOf(session: Session, variables: Variables): Promise<Omit<ServerTraits, 'characters'>> {
   const { rows } = await session.query([
     'select id, character_set_name from information_schema.collations where id is not null',
   ]);

@@ -1,5 +1,6 @@
 // A table map's account of its columns as they were at the change, which an ALTER since then doesn't touch.
 import { Bytes } from './bytes.js';
+import type { Characters } from './charsets.js';
 
 const [SIGNEDNESS, TEXT_CHARSETS, COLUMN_NAMES, SET_LABELS, ENUM_LABELS, LABEL_CHARSETS] = [1, 2, 4, 5, 6, 10];
 
@@ -7,6 +8,8 @@ export interface ServerTraits {
   readonly isMariaDb: boolean;
   /** By the id of a collation. */
   readonly charsets: ReadonlyMap<number, string>;
+  /** By name, for the captured columns whose text may not survive Unicode. */
+  readonly characters: ReadonlyMap<string, Characters>;
 }
 
 function listOf<Item>(field: Buffer | undefined, read: (bytes: Bytes) => Item): Item[] {

@@ -52,6 +52,7 @@ const TYPES = {
     `x'${Buffer.from(Array.from({ length: 255 }, (_, index) => index + 1)).toString('hex')}'`,
   ],
   'varchar(9) character set gbk': ["'中文'"],
+  'varchar(9) character set ujis': ["'aあｱ丂'"],
   'text character set cp1251': ["'Привет'"],
   'char(9) character set utf16': ["'a😀'"],
   'char(9) character set utf32': ["'a😀'"],
@@ -81,6 +82,16 @@ const TYPES = {
 const MARIADB_TYPES = {
   uuid: quoted(['123e4567-e89b-12d3-a456-426614174000', 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380000']),
   inet4: quoted(['10.1.0.0']),
+  inet6: quoted([
+    '::',
+    '::1',
+    '1::',
+    '::1.2.3.4',
+    '::ffff:0.0.0.1',
+    '1:0:2:0:0:3:0:0',
+    '1:2:3:0:5:6:7:8',
+    '1:2:3:4:5:6:7:10',
+  ]),
 };
 
 export function mysqlCases(server, title) {

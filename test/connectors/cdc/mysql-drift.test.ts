@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { lacksMariaDb, lacksMysql } from '../../services/mysql.ts';
-import { ITEMS } from './common.ts';
-import { TO_FILE, ddlCase, followHint, lockCases, restoreCase, rowsIn, silenceCase } from './drift.ts';
+import { ALL_ITEMS, ITEMS } from './common.ts';
+import { TO_FILE, copiedAgain, ddlCase, followHint, lockCases, restoreCase, rowsIn, silenceCase } from './drift.ts';
 import { mirror } from './mirror.ts';
 import { useMariaDbLog, useMysqlLog } from './servers.ts';
 
@@ -56,6 +56,18 @@ function bothCases(server) {
   restoreCase(server);
   ddlCase(server, DDL);
   lockCases(server);
+
+  test('an XA transaction that is prepared before the snapshot and commits after it is not lost', async () => {
+    const job = await mirror(server, `${ITEMS}; create table other (n int)`, { read: { tables: ['items'] } });
+    const run = await server.connect(job.source.url);
+    await run("xa start 'a'; delete from items where id = 1; xa end 'a'; xa prepare 'a'");
+    await job.catchUp();
+    await run("xa commit 'a'");
+    await job.catchUp();
+    expect(await job.expectSame(ALL_ITEMS)).toHaveLength(2);
+    await run("xa start 'b'; insert into other values (1); xa end 'b'; xa prepare 'b'; xa commit 'b'");
+    expect(copiedAgain(await job.catchUp())).toEqual([]);
+  });
 
   test.each(['changes', 'rows'])(
     'a snapshot for %s neither waits for an open transaction nor misses it',

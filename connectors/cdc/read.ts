@@ -167,6 +167,16 @@ async function* sample(context: Reading, tables: readonly CapturedTable[]): Asyn
   }
 }
 
+/** The changes that follow a position. Nothing is confirmed, so the server keeps them for the next run. */
+async function* lookAhead(
+  context: Reading,
+  tables: readonly CapturedTable[],
+  from: Position,
+): AsyncGenerator<Chunk<Position>> {
+  const followed = tables.filter((table) => table.label === context.table && from.tables[tableLabel(table)]);
+  if (followed.length > 0) yield* new Follower(context, followed, from, 0).read();
+}
+
 async function* capture(context: Reading, planned: readonly CapturedTable[]): AsyncGenerator<Chunk<Position>> {
   const { resources, signal } = context;
   let tables = context.position ? await currentTables(context) : planned;
@@ -203,6 +213,7 @@ async function* capture(context: Reading, planned: readonly CapturedTable[]): As
  */
 export async function* readChanges(context: Reading): AsyncGenerator<Chunk<Position>> {
   const tables = await plannedTables(context);
+  if (context.purpose === 'verify' && context.position) return yield* lookAhead(context, tables, context.position);
   if (context.purpose !== 'run') return yield* sample(context, tables);
   try {
     yield* capture(context, tables);

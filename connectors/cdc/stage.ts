@@ -26,9 +26,9 @@ export type SplitData = { readonly version: 1; readonly inherited: boolean };
 export type Context = SourceContext<CaptureOptions, ConnectionOptions, Resources>;
 export type Reading = ReadContext<CaptureOptions, ConnectionOptions, Resources, SplitData, Position>;
 
-/** Validation and previews take one table at a time. */
-const labelsOf = ({ table, purpose }: Context): string[] | undefined =>
-  table !== undefined && purpose !== 'run' ? [table] : undefined;
+/** Validation and previews take one table at a time. A look at the log needs them all. */
+const labelsOf = ({ table, purpose, positions }: Context): string[] | undefined =>
+  table !== undefined && purpose !== 'run' && positions.size === 0 ? [table] : undefined;
 
 /**
  * The tables as they are now. A failure counts only once it has lasted for a moment, because DDL may have come between two

@@ -61,10 +61,12 @@ export function listRows(
   const hasher = new LineHasher(layout);
   const compared = [...columns.keys()].filter((index) => !layout.ignored.includes(index));
   const hashesOf = (line: string): Int32Array => (hasher.scan(Buffer.from(`${line}\n`), 0), hasher.cells.slice());
-  function shown(line: string): Shown[] {
+  /** The target may still hold what a column was before the job masked it. */
+  function shown(line: string, isStored: boolean): Shown[] {
     return cellsOf(line).map((cell, index) => {
       if (cell === null) return null;
-      const text = columns[index]?.sensitive ? HIDDEN : secrets.redact(cell);
+      const { sensitive } = columns[index] ?? {};
+      const text = sensitive || (isStored && sensitive === false) ? HIDDEN : secrets.redact(cell);
       return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE).toWellFormed()}…` : text;
     });
   }
@@ -72,10 +74,10 @@ export function listRows(
     Object.fromEntries(indexes.map((index) => [columns[index]!.name, value(index)]));
 
   function list({ expected, stored }: Example): ListedRow {
-    const cells = shown(expected ?? stored!);
+    const cells = shown(expected ?? stored!, expected === undefined);
     const key = byName(layout.key.length > 0 ? layout.key : compared, (index) => cells[index] ?? null);
     if (expected === undefined || stored === undefined) return { key };
-    const [left, right, found] = [hashesOf(expected), hashesOf(stored), shown(stored)];
+    const [left, right, found] = [hashesOf(expected), hashesOf(stored), shown(stored, true)];
     const differing = compared.filter((index) => left[index] !== right[index]);
     return { key, columns: byName(differing, (index) => ({ expected: cells[index]!, found: found[index] ?? null })) };
   }

@@ -42,6 +42,7 @@ export function told(plugin: Source, values: Partial<SourceSession>): Source {
       const position = context.position ?? values.positions?.get(context.split.name)?.position;
       return plugin.read({ ...context, ...values, position });
     },
+    identify: undefined,
     conclude: undefined,
     acknowledge: undefined,
   };

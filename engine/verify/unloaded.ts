@@ -1,5 +1,5 @@
 import { CHANGE_COLUMN } from '../../sdk/index.js';
-import type { Commit, Source } from '../../sdk/index.js';
+import type { Commit } from '../../sdk/index.js';
 import { stagesOf } from '../plan/plan.js';
 import type { Plan, PlannedSink } from '../plan/plan.js';
 import type { SinkSession, SourceMemory } from '../runtime/sessions.js';
@@ -39,10 +39,7 @@ export async function findUnloaded(
   }
   await runTrial(subject, {
     discovered: new Map(stagesOf(plan, 'source').map(({ id, output }) => [id, output])),
-    source({ id, plugin, traits }): Source {
-      // An unbounded source follows all of its tables at once.
-      return told(plugin, { ...memories.get(id), ...(traits.unbounded && { table: undefined }), leaveOut() {} });
-    },
+    source: ({ id, plugin }) => told(plugin, { ...memories.get(id), leaveOut() {} }),
     sink(planned) {
       if (planned.id !== sink.id) return undefined;
       return sink.output.traits.changes ? tap(planned, takeChanges) : staging(planned, { take: takeRows });

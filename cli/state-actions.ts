@@ -1,4 +1,4 @@
-import { listState, releaseState, resetState, setWatermark } from '../engine/operate/source-state.js';
+import { acceptState, listState, releaseState, resetState, setWatermark } from '../engine/operate/source-state.js';
 import type { SourceState } from '../engine/operate/source-state.js';
 import { formatCount, formatTable } from './format.js';
 import { host } from './host.js';
@@ -52,14 +52,20 @@ export function release(given: string, options: StateOptions): Promise<void> {
   });
 }
 
+export function accept(given: string, options: StateOptions): Promise<void> {
+  return withState(given, options, async ({ store, job }) => {
+    const request = { ...options, job: job!.name, file: job!.file, params: options.param };
+    const accepted = await acceptState(host, store, request);
+    if (options.json) printJson({ accepted });
+    else print(`the next run of ${job!.name} keeps its positions, and takes each target to have the rows so far`);
+  });
+}
+
 export function reset(given: string, options: StateOptions): Promise<void> {
   return withState(given, options, async ({ store, job }) => {
     const states = await resetState(store, { ...options, job: job!.name });
     if (options.json) printJson({ reset: states.map(stateJson) });
     else if (states.length === 0) print(`${job!.name} has no state`);
-    else
-      print(
-        `${formatStates(states)}\n\nforgotten: the next run starts as the first did, and a sink that appends may get rows again`,
-      );
+    else print(`${formatStates(states)}\n\nforgotten: the next run starts as the first did`);
   });
 }

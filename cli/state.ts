@@ -35,6 +35,11 @@ export function register(program: Command): void {
     .addOption(paramOption())
     .action(async (job: string, options: StateOptions) => (await actions()).release(job, options));
 
+  narrowed('accept', "keep the positions, and take today's sources and targets as the ones that they were made for")
+    .argument('<job>', JOB_ARGUMENT)
+    .addOption(paramOption())
+    .action(async (job: string, options: StateOptions) => (await actions()).accept(job, options));
+
   narrowed('reset', 'forget what was read: the next run reads everything')
     .argument('<job>', JOB_ARGUMENT)
     .action(async (job: string, options: StateOptions) => (await actions()).reset(job, options));

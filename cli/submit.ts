@@ -11,6 +11,8 @@ import type { Reporting } from './run-and-report.js';
 interface SubmitOptions extends LogOptions {
   readonly param?: Params;
   readonly fresh?: boolean;
+  readonly reload?: boolean;
+  readonly appendAgain?: boolean;
   readonly untilIdle?: boolean;
   readonly cluster?: boolean;
   readonly detach?: boolean;
@@ -38,6 +40,8 @@ export function register(program: Command): void {
     .argument('<job...>', "job files; one's failure doesn't stop the others")
     .addOption(paramOption())
     .option('--fresh', 'start again instead of resuming')
+    .option('--reload', 'forget the positions, and load everything in a way that doubles nothing')
+    .option('--append-again', 'append even what a target has from an earlier run')
     .option('--until-idle', 'stop an unbounded job once it has caught up')
     .option('--cluster', "run on the workers of base.yaml's cluster")
     .option('--detach', 'with --cluster: return once the cluster has the job')
@@ -46,7 +50,7 @@ export function register(program: Command): void {
     .addOption(logFormatOption())
     .addOption(new Option('--firing <id>', 'the firing that jdf serve starts the run for').hideHelp())
     .action(async (files: string[], options: SubmitOptions, command: Command) => {
-      const { param, fresh, untilIdle, firing, cluster, detach, json, quiet, logFormat } = options;
+      const { param, fresh, reload, appendAgain, untilIdle, firing, cluster, detach, json, quiet, logFormat } = options;
       if (detach && !cluster) command.error("error: option '--detach' needs '--cluster'");
       const { runAndReport, worstExitCode } = await import('./run-and-report.js');
       const where = cluster ? await onCluster(detach) : { interrupt: new Interrupt() };
@@ -56,7 +60,8 @@ export function register(program: Command): void {
       for (const file of new Map(files.map((each) => [resolve(each), each])).values()) {
         if (interrupt.signal.aborted || interrupt.stopSignal.aborted) break;
         const reporting = { ...where, json, quiet, logFormat };
-        codes.push((await runAndReport(file, { params: param, fresh, untilIdle, firing }, reporting)).exitCode);
+        const request = { params: param, fresh, reload, appendAgain, untilIdle, firing };
+        codes.push((await runAndReport(file, request, reporting)).exitCode);
       }
       process.exitCode = interrupt.exitCode ?? worstExitCode(codes);
     });

@@ -43,6 +43,13 @@ export interface Commit {
   batches(): AsyncIterable<Row[]>;
   /** With `guardsRemovals`: one row for each that the sink or a stage above it has rejected. */
   rejectedRows?(): AsyncIterable<RejectedRows>;
+  /** With `canReplace`: these rows are all that the target is to hold, whatever the sink's mode. */
+  readonly replaces?: boolean;
+  /**
+   * For a sink whose `locate` gives a `log`. Call it inside the transaction, before any row is written, with the record
+   * that `locate` would give then, and store the result with the rows. Let its error pass: the target has changed.
+   */
+  readonly record?: (stored: string | undefined) => string;
   /** Tells the ledger how many rows the target itself says it took. Throws where that and the rejects don't add up to `rows`. */
   confirm(rows: number): void;
   /** Sends a row that the far side refused to the dead-letter queue, by its index in the commit. Needs `rejectsLate`. */
@@ -70,6 +77,26 @@ export interface RejectedRows {
   readonly guessed: boolean;
 }
 
+/** What a target is today. The engine holds it against what earlier runs left there. */
+export interface TargetState {
+  /** Tells this target from any other, with no credential. */
+  readonly address: string;
+  /** 0 where it is missing or has no rows, and otherwise a number that no append lowers. Absent where that is unknown. */
+  readonly size?: number;
+  /** The sink will append, although its `plan` could not know that. */
+  readonly appends?: boolean;
+  /** Present where the sink stores `Commit.record` with its rows. The state store keeps it for any other. */
+  readonly log?: {
+    /** As this job and stage last stored it. Absent after a `loss`. */
+    readonly record?: string;
+    /** What became of the rows that the record stood for, such as `was dropped`. */
+    readonly loss?: string;
+    /** This job and stage have written to the target, with or without a record. */
+    readonly wasWritten: boolean;
+    readonly hasOtherWriters: boolean;
+  };
+}
+
 export interface SinkTraits {
   /** What is written, for plans: `out/daily.csv`, `table summary`. Two sinks that replace one label are refused. */
   readonly label?: string;
@@ -87,6 +114,10 @@ export interface SinkTraits {
   readonly idempotent?: boolean;
   /** Rows that the commit lacks disappear from the target, so a partial input would overwrite a complete result. */
   readonly replaces?: boolean;
+  /** The sink honours `Commit.replaces`, so `--reload` can load its target anew. */
+  readonly canReplace?: boolean;
+  /** The target keeps nothing, so the same rows may be written to it again. */
+  readonly allowsRepeat?: boolean;
   /** With `replaces`: only the partitions that get rows are replaced, and earlier runs' rows stay in the others. */
   readonly keepsOtherPartitions?: boolean;
   /** A row overwrites the row that has its key. */
@@ -147,7 +178,7 @@ export interface WriteContext<Options, Connection, Resources, Target> extends Si
 }
 
 /**
- * Call order: `plan` (offline); then `setup`, `inspect`; `encoder` in the workers while rows flow; `prepare`; the
+ * Call order: `plan` (offline); then `setup`, `inspect`, `locate`; `encoder` in the workers while rows flow; `prepare`; the
  * decision; `publish` or `write`; `teardown`. After a crash a new process calls `setup` and goes on from `prepare` or
  * `publish`. A sink has `publish` or `write`, not both.
  */
@@ -179,6 +210,10 @@ export interface SinkSpec<OptionsSpec, ConnectionSpec, Resources, Target> extend
   inspect?(
     context: SinkContext<OptionsOf<OptionsSpec>, OptionsOf<ConnectionSpec>, Resources, undefined>,
   ): MaybePromise<Target>;
+  /** Looks at the target, and changes nothing. Without it, the target is known by its options, and taken to keep its rows. */
+  locate?(
+    context: SinkContext<OptionsOf<OptionsSpec>, OptionsOf<ConnectionSpec>, Resources, Target>,
+  ): MaybePromise<TargetState | undefined>;
   encoder?(context: EncoderContext<OptionsOf<OptionsSpec>, Target>): MaybePromise<Encoder>;
   /** Does the invisible work that may fail, such as writing a temporary file. May be repeated. */
   prepare?(

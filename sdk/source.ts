@@ -165,6 +165,8 @@ export interface SourceContext<Options, Connection, Resources> extends SourceSet
    * stream then begins with a truncate. An unbounded source with `manyTables` asks for each table, and may keep its position.
    */
   reloads(table?: string): boolean;
+  /** While it `reloads`: the marks that `seen` had. What they stand for has to be found again. */
+  readonly forgotten: ReadonlySet<string>;
   /**
    * Says that a part of the input is not read, such as a file that is not ready. Throws `reason` where a sink would take
    * the missing rows for deleted ones, and otherwise warns with its message.

@@ -36,7 +36,11 @@ export const fileSink = defineSink({
     }
     for (const option of NEED_A_FILE.filter((name) => options[name]))
       context.problem([option], `${option} needs files, and the path is -`, 'remove it');
-    return { label: 'standard output', delivery: writesLines('-', options) ? 'immediate' : 'progressive' };
+    return {
+      label: 'standard output',
+      allowsRepeat: true,
+      delivery: writesLines('-', options) ? 'immediate' : 'progressive',
+    };
   },
 
   setup(context) {
@@ -54,6 +58,7 @@ export const fileSink = defineSink({
     await files.inspect!(context);
   },
 
+  locate: (context) => (context.options.path === '-' ? undefined : files.locate!(context)),
   prepare: (commit, context) => (context.options.path === '-' ? undefined : files.prepare!(commit, context)),
 
   async publish(commit, context) {

@@ -1,7 +1,8 @@
 import { ConfigError } from '../../sdk/index.js';
-import type { PlanContext, Schema, SinkSpec } from '../../sdk/index.js';
+import type { Commit, PlanContext, Schema, SinkSpec } from '../../sdk/index.js';
 import { checkAppend, planWrite } from '../formats/index.js';
 import { filesEncoder } from './encoder.js';
+import { locateFiles } from './locate.js';
 import { fileSchema, OutputNames, writesManyFiles } from './output-names.js';
 import { discardFiles, publishFiles } from './publish.js';
 import { sinkOptions } from './sink-options.js';
@@ -22,6 +23,9 @@ function planPartitions(context: PlanContext<SinkOptions>, schema: Schema | unde
   if (keys.length > 0 && schema?.columns.length && schema.names.every((name) => keys.includes(name)))
     context.problem(['partition_by'], 'no column is left for the files', 'partition by fewer columns');
 }
+
+const asCommitted = ({ replaces }: Commit, context: OutputContext): OutputContext =>
+  replaces ? { ...context, options: { ...context.options, mode: 'replace_all' } } : context;
 
 /** The sink that writes files of every format to a storage. */
 export function filesSink<ConnectionSpec>(
@@ -56,6 +60,7 @@ export function filesSink<ConnectionSpec>(
         delivery: writesManyFiles(options) ? 'progressive' : 'atomic',
         idempotent: replaces,
         replaces,
+        canReplace: true,
         keepsOtherPartitions: options.mode !== 'replace_all' && !!options.partition_by?.length,
         allowsPartial: options.allow_partial,
       };
@@ -72,13 +77,16 @@ export function filesSink<ConnectionSpec>(
         await checkAppend(inputFile(transport, path), context);
     },
 
+    locate: (context) => locateFiles(storage.address(context.connection), context),
     encoder: filesEncoder,
 
-    async prepare(commit, context) {
+    async prepare(commit, given) {
+      const context = asCommitted(commit, given);
       if (!changesNothing(commit, context)) await stageFiles(commit, context, false);
     },
 
-    async publish(commit, context) {
+    async publish(commit, given) {
+      const context = asCommitted(commit, given);
       if (!changesNothing(commit, context)) await publishFiles(commit, context);
     },
 

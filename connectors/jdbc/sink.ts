@@ -2,6 +2,7 @@ import { defineSink } from '../../sdk/index.js';
 import { connectionOptions } from './connection.js';
 import { Pool, testConnection } from './pool.js';
 import { createEncoder } from './write/encoder.js';
+import { locateTarget } from './write/locate.js';
 import { sinkOptions } from './write/options.js';
 import { planSink } from './write/plan.js';
 import { publish } from './write/publish.js';
@@ -20,6 +21,7 @@ export const jdbcSink = defineSink<typeof sinkOptions, typeof connectionOptions,
   setup: async (context) => ({ pool: await Pool.join(context), published: [] }),
   inspect: ({ resources: { pool }, ...context }) =>
     pool.use(context.signal, (session) => inspectTarget(session, pool, context)),
+  locate: (context) => context.resources.pool.use(context.signal, (session) => locateTarget(session, context)),
   encoder: createEncoder,
   publish,
   teardown: ({ resources }) => resources.pool.leave(),

@@ -57,11 +57,13 @@ export function exclusiveHost({ host, request, record, turn }: Assignment, table
 }
 
 export function runRequestOf({ request, worker, home, log }: Assignment): RunRequest {
-  const { params, fresh, untilIdle, traceparent, folders, root = worker.project.root } = request;
+  const { params, fresh, reload, appendAgain, untilIdle, traceparent, folders, root = worker.project.root } = request;
   const lastingHome = folders[0] ? join(folders[0].path, '.jdf') : worker.project.home;
   return {
     params,
     fresh,
+    reload,
+    appendAgain,
     untilIdle,
     traceparent,
     root,

@@ -40,6 +40,7 @@ export async function streamOnCluster(assignment: Assignment): Promise<void> {
   const result = await runJob(exclusiveHost(assignment, undefined), file, {
     ...runRequestOf(assignment),
     fresh: request.fresh && !hasBegun,
+    reload: request.reload && !hasBegun,
     signal,
     stopSignal: stop.signal,
     onCommit: () => void commits++,

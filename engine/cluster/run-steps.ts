@@ -7,7 +7,7 @@ import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan, Plan } from '../plan/plan.js';
 import { spoolName } from '../plan/topology.js';
 import { Attempt } from '../run/attempt.js';
-import { recallSources } from '../run/begin.js';
+import { recallSources } from '../positions/recall.js';
 import { recordFailure, recordSuccess } from '../run/conclude.js';
 import { Execution } from '../run/execute.js';
 import { stagesIn } from '../run/frozen.js';

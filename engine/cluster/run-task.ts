@@ -6,7 +6,7 @@ import { FaultError, toFault } from '../fault.js';
 import type { Fault } from '../fault.js';
 import type { Plan } from '../plan/plan.js';
 import { Attempt } from '../run/attempt.js';
-import { recallSources } from '../run/begin.js';
+import { recallSources } from '../positions/recall.js';
 import { moveRows } from '../run/move-rows.js';
 import { Run } from '../run/run.js';
 import type { Submission } from '../run/run.js';

@@ -19,6 +19,8 @@ export interface ClusterRequest {
   readonly folders: readonly FolderMark[];
   readonly params: Readonly<Record<string, string>>;
   readonly fresh: boolean;
+  readonly reload?: boolean;
+  readonly appendAgain?: boolean;
   readonly untilIdle: boolean;
   /** A command is waiting for the log. */
   readonly attached: boolean;

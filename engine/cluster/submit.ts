@@ -90,6 +90,8 @@ async function start(submitting: Submitting, bundle: string): Promise<WorkflowHa
     root: unshared(project, '.') ? undefined : project.root,
     params,
     fresh: request.fresh ?? false,
+    reload: request.reload,
+    appendAgain: request.appendAgain,
     untilIdle: request.untilIdle ?? false,
     attached: !request.detach,
     timeoutMs: settings.timeoutMs,

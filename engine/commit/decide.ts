@@ -1,79 +1,99 @@
 import { PassingError } from '../../sdk/index.js';
 import type { Json } from '../../sdk/index.js';
 import { stagesOf } from '../plan/plan.js';
-import type { Plan } from '../plan/plan.js';
-import { digestOf } from '../run/frozen.js';
+import type { DraftPlan, Plan } from '../plan/plan.js';
+import { identityOf } from '../positions/align.js';
+import { drawUpEntry, historiesOf, withHistories } from '../positions/entries.js';
 import type { Frozen } from '../run/frozen.js';
+import type { Run } from '../run/run.js';
 import { unbalanced } from '../runtime/ledger.js';
 import type { Sessions } from '../runtime/sessions.js';
 import type { Records } from '../state/state-store.js';
 import { crashPoint } from './crash-point.js';
-import type { Decision, Publication, SourceRecord } from './decision.js';
+import type { Decision, Publication, SinkRecord, SourceRecord } from './decision.js';
 import { stagedCommit } from './roll-forward.js';
-import type { RunState } from './run-state.js';
 import { recordStage } from './stage-record.js';
 
 export interface Undecided {
+  readonly run: Run;
+  /** Its sinks are those of the commit. */
   readonly plan: Plan;
-  readonly frozen: Frozen;
-  readonly state: RunState;
+  /** The whole job, with each source once. */
+  readonly draft: DraftPlan;
   readonly sessions: Sessions;
+  /** What becomes of the sources' state. */
+  conclude(): Promise<SourceRecord[]>;
 }
 
-async function concludeSources({ plan, frozen, state, sessions }: Undecided): Promise<SourceRecord[]> {
+/** Asks the sources of a bounded run. */
+export async function concludeSources(run: Run, plan: Plan, sessions: Sessions): Promise<SourceRecord[]> {
   const records: SourceRecord[] = [];
   for (const source of stagesOf(plan, 'source').filter(({ plugin }) => plugin.conclude)) {
     const session = await sessions.source(source);
     if (session.purpose !== 'run') continue;
-    const { splits } = frozen.sources.find(({ stage }) => stage === source.id)!;
+    const { splits, remembers } = run.record!.frozen!.sources.find(({ stage }) => stage === source.id)!;
     const read = splits.map((split, index) => ({
       split,
-      position: state.progress(`read:${source.id}`, index).position as Json | undefined,
+      position: run.state!.progress(`read:${source.id}`, index).position as Json | undefined,
       done: true,
     }));
     const conclusion = await sessions.call(source, () => source.plugin.conclude!(read, session));
-    const identity = source.traits.incremental && digestOf(source.traits.incremental.identity);
-    if (conclusion) records.push({ ...recordStage(source, plan.job.secrets), identity, conclusion });
+    if (conclusion || remembers)
+      records.push({
+        ...recordStage(source, plan.job.secrets),
+        identity: identityOf(source),
+        conclusion: conclusion ?? {},
+      });
   }
   return records;
 }
 
 /** Has every sink do the fallible work that is still invisible, and draws up the decision. Nothing is recorded yet. */
 export async function prepareDecision(
-  undecided: Undecided,
+  { run, plan, draft, sessions, conclude }: Undecided,
   about: Pick<Decision, 'commitId' | 'keepExisting' | 'settles'>,
 ): Promise<{ decision: Decision; publication: Publication }> {
-  const { plan, frozen, state, sessions } = undecided;
+  const [frozen, state] = [run.record!.frozen!, run.state!];
   const redact = (text: string): string => plan.job.secrets.redact(text);
   const staging = stagesOf(plan, 'sink').filter(({ traits }) => traits.delivery !== 'immediate');
-  const sinks = staging.map((sink) => ({
+  const sinks = staging.map((sink): SinkRecord => ({
     ...recordStage(sink, plan.job.secrets),
     schema: sink.output.toJSON(),
     // A secret may be part of either name. Only lineage needs that of the data set.
     traits: { ...sink.traits, label: sink.traits.label && redact(sink.traits.label), dataset: undefined },
     target: frozen.sinks.find(({ stage }) => stage === sink.id)!.target,
   }));
-  const decision: Decision = { version: 1, ...about, sinks, sources: await concludeSources(undecided) };
+  const decision: Decision = { version: 1, ...about, sinks, sources: [] };
   const publication: Publication = {
     version: 1,
     sinks: sinks.map(({ id }) => ({ stage: id, started: false, done: false, rejects: [] })),
   };
+  const open = (index: number): ReturnType<typeof stagedCommit> =>
+    stagedCommit({ decision, state }, sinks[index]!, publication.sinks[index]!, async () => {});
+
+  const histories = await historiesOf(run);
+  for (const [index, sink] of staging.entries()) {
+    const [commit, { rowsOut }] = [open(index), state.ledger.of(sink.id)];
+    if (commit.rows !== rowsOut)
+      throw unbalanced(sink.id, `${rowsOut} rows were encoded, and ${commit.rows} are staged`);
+    const entry = await drawUpEntry(
+      { run, sessions, plan, histories },
+      { sink, commit, frozenTarget: sinks[index]!.target },
+    );
+    sinks[index] = { ...sinks[index]!, entry };
+  }
+  const sources = withHistories({ sinks, sources: await conclude() }, { draft, histories, ledger: state.ledger });
 
   for (const [index, sink] of staging.entries()) {
-    const open = (): ReturnType<typeof stagedCommit> =>
-      stagedCommit({ decision, state }, sinks[index]!, publication.sinks[index]!, async () => {});
-    const counts = state.ledger.of(sink.id);
-    if (open().rows !== counts.rowsOut)
-      throw unbalanced(sink.id, `${counts.rowsOut} rows were encoded, and ${open().rows} are staged`);
     const session = await sessions.sink(sink, sink.output, sinks[index]!.target);
     const start = performance.now();
     await sessions.meter.step({ kind: 'prepare', stage: sink.id }, () =>
-      sessions.call(sink, () => sink.plugin.prepare?.(open(), session)),
+      sessions.call(sink, () => sink.plugin.prepare?.(open(index), session)),
     );
-    counts.busyMs += performance.now() - start;
+    state.ledger.of(sink.id).busyMs += performance.now() - start;
     crashPoint('prepared');
   }
-  return { decision, publication };
+  return { decision: { ...decision, sources }, publication };
 }
 
 /** Has each sink remove what it holds for a commit that will never be published. A failure here is only a warning. */

@@ -2,6 +2,8 @@ import type { Conclusion, Json } from '../../sdk/index.js';
 import type { LetterFileLength } from '../dlq/letter-writer.js';
 import type { Stage } from '../job/job.js';
 import type { PlannedSink } from '../plan/plan.js';
+import type { Entry } from '../positions/entries.js';
+import type { History } from '../positions/history.js';
 import type { SchemaData } from '../runtime/protocol.js';
 import type { LetterSet } from '../state/letter-sets.js';
 
@@ -15,18 +17,22 @@ export interface StageRecord {
   /** The options that hold a secret. Their values have to come from the job as it is then. */
   readonly secretOptions: readonly string[];
   readonly params: Readonly<Record<string, string>>;
+  /** Where the stage read or wrote, as a digest and as it may be shown. */
+  readonly place?: { readonly digest: string; readonly text: string };
 }
 
 export interface SinkRecord extends StageRecord {
   readonly schema: SchemaData;
   readonly traits: PlannedSink['traits'];
   readonly target: Json | undefined;
+  readonly entry?: Entry;
 }
 
 export interface SourceRecord extends StageRecord {
   /** Defined for an incremental source. */
   readonly identity: string | undefined;
   readonly conclusion: Conclusion;
+  readonly history?: History;
 }
 
 /** The decision to publish what the run's last checkpoint names. From here the commit only rolls forward. */
@@ -56,6 +62,8 @@ export interface SinkPublication {
 export interface Publication {
   readonly version: 1;
   readonly sinks: SinkPublication[];
+  /** A target no longer has the rows that the commit follows on from, so the decision is void. */
+  isVoid?: boolean;
   /** Set once every sink is done and the watermarks have moved. Only acknowledging is left. */
   deadLetters?: readonly LetterFileLength[];
 }

@@ -1,16 +1,17 @@
 import { rmSync } from 'node:fs';
 import { Schema } from '../../sdk/index.js';
-import type { Sink, Source } from '../../sdk/index.js';
+import type { Commit, Sink, Source } from '../../sdk/index.js';
 import { removeSettled } from '../dlq/keep-edits.js';
 import { FaultError, blaming, toFault } from '../fault.js';
 import type { Job } from '../job/job.js';
 import type { BoundStage } from '../plan/bind-stages.js';
 import { targetKey } from '../plan/plan.js';
+import { keepRecord } from '../positions/keep-record.js';
 import type { Sessions } from '../runtime/sessions.js';
 import { lockName } from '../state/run-record.js';
 import { faultWithout, hasSensitive } from '../sensitive-values.js';
 import type { RunRecord } from '../state/run-record.js';
-import type { StateStore } from '../state/state-store.js';
+import type { Records, StateStore } from '../state/state-store.js';
 import { crashPoint } from './crash-point.js';
 import type { Decision, Publication, SinkPublication, SinkRecord, StageRecord } from './decision.js';
 import type { RunState } from './run-state.js';
@@ -21,7 +22,7 @@ import { StagedCommit } from './staged-commit.js';
 export interface DecidedCommit {
   readonly job: Job;
   readonly store: StateStore;
-  readonly run: Pick<RunRecord, 'id' | 'epoch' | 'job' | 'table'>;
+  readonly run: Pick<RunRecord, 'id' | 'epoch' | 'job' | 'table' | 'parent'>;
   readonly decision: Decision;
   readonly publication: Publication;
   readonly state: RunState;
@@ -34,12 +35,24 @@ export function stagedCommit(
   sink: SinkRecord,
   publication: SinkPublication,
   save: () => Promise<void>,
+  record?: Commit['record'],
 ): StagedCommit {
   const schema = new Schema(sink.schema.columns, sink.schema.traits);
   // Two sinks of one run may write to one database, which knows a commit by its id.
   const id = `${decided.decision.commitId}-${decided.decision.sinks.indexOf(sink)}`;
   const [atomic, skipsChanges] = [sink.traits.delivery === 'atomic', decided.job?.settings.rejects.skipsChanges];
-  return new StagedCommit(decided.state, { id, schema, atomic, publication, skipsChanges, save });
+  const { replaces, isPassedOver } = sink.entry ?? {};
+  return new StagedCommit(decided.state, {
+    id,
+    schema,
+    atomic,
+    publication,
+    skipsChanges,
+    save,
+    replaces,
+    isPassedOver,
+    record,
+  });
 }
 
 async function publishSink(
@@ -50,11 +63,12 @@ async function publishSink(
 ): Promise<void> {
   const { sessions, store, run } = decided;
   const session = await sessions.sink(bound, new Schema(record.schema.columns, record.schema.traits), record.target);
-  async function save(): Promise<void> {
-    await store.runs.update(run, { publication: decided.publication });
+  const keeping = await keepRecord(decided, bound, record, session);
+  async function save({ runs }: Records = store): Promise<void> {
+    await runs.update(run, { publication: decided.publication });
   }
   const open = (): StagedCommit =>
-    stagedCommit(decided, record, publication, () => save().then(() => crashPoint('progress-saved')));
+    stagedCommit(decided, record, publication, () => save().then(() => crashPoint('progress-saved')), keeping.inTarget);
 
   const isFirstTry = !publication.started;
   publication.started = true;
@@ -85,7 +99,11 @@ async function publishSink(
     commit.finish();
   }
   crashPoint('sink-published');
-  await save();
+  const inState = await keeping.forState();
+  await store.transaction(async (records) => {
+    await save(records);
+    if (inState) await records.targets.put(...inState);
+  });
   crashPoint('sink-recorded');
 }
 
@@ -104,9 +122,9 @@ async function recordPublished(decided: DecidedCommit): Promise<void> {
   );
   await store.transaction(async ({ runs, watermarks, letterSets }) => {
     await runs.update(run, { publication: { ...publication, deadLetters } });
-    for (const { id, identity, conclusion } of decision.sources) {
-      if (conclusion.watermark || conclusion.seen?.length || conclusion.forget?.length) {
-        await watermarks.advance({ job: run.job, stage: id, table: run.table }, identity, conclusion);
+    for (const { id, identity, conclusion, history } of decision.sources) {
+      if (history || conclusion.watermark || conclusion.seen?.length || conclusion.forget?.length) {
+        await watermarks.advance({ job: run.job, stage: id, table: run.table }, identity, conclusion, history);
       }
     }
     for (const { stage, letters } of deadLetters) await letterSets.put({ runId: run.id, stage, letters });
@@ -119,6 +137,8 @@ async function recordPublished(decided: DecidedCommit): Promise<void> {
 export async function rollForward(decided: DecidedCommit): Promise<void> {
   const { decision, publication, state, sessions, job } = decided;
   for (const [index, record] of decision.sinks.entries()) {
+    const counts = state.ledger.of(record.id);
+    if (record.entry?.isPassedOver) Object.assign(counts, { filtered: counts.filtered + counts.rowsOut, rowsOut: 0 });
     if (publication.sinks[index]!.done) continue;
     const start = performance.now();
     const bound = await decided.bind<Sink>(record, 'sinks');
@@ -130,7 +150,7 @@ export async function rollForward(decided: DecidedCommit): Promise<void> {
     await sessions.meter
       .step({ kind: 'publish', stage: record.id }, () => publishSink(decided, bound, record, publication.sinks[index]!))
       .finally(() => lock?.release());
-    state.ledger.of(record.id).busyMs += performance.now() - start;
+    counts.busyMs += performance.now() - start;
   }
   if (publication.deadLetters === undefined) await recordPublished(decided);
   crashPoint('published');

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { ConfigError, stringifyJson } from '../../sdk/index.js';
 import type { Sink, Source } from '../../sdk/index.js';
@@ -10,6 +11,7 @@ import type { BoundStage, Options } from '../plan/bind-stages.js';
 import type { Planner } from '../plan/planner.js';
 import { ProjectFormats } from '../plan/project-formats.js';
 import { findPlugins } from '../plan/project-plugins.js';
+import { placeOf } from '../positions/addresses.js';
 import type { StageRecord } from './decision.js';
 
 const asStored = (value: unknown, redact = (text: string): string => text): unknown =>
@@ -31,7 +33,16 @@ export function isTuning(spec: unknown, option: string): boolean {
   );
 }
 
-export function recordStage({ id, stage, options }: BoundStage, secrets: Secrets): StageRecord {
+function placeRecord(
+  { connection, options }: Pick<BoundStage, 'connection' | 'options'>,
+  secrets: Secrets,
+): NonNullable<StageRecord['place']> {
+  const place = placeOf(connection, options);
+  return { digest: createHash('sha256').update(place).digest('base64url'), text: secrets.redactName(place) };
+}
+
+export function recordStage(bound: BoundStage, secrets: Secrets): StageRecord {
+  const { id, stage, options } = bound;
   const stored = withoutSecrets(options, secrets) as Options;
   const secretOptions = Object.keys(stored).filter((name) => !isDeepStrictEqual(stored[name], asStored(options[name])));
   return {
@@ -42,6 +53,7 @@ export function recordStage({ id, stage, options }: BoundStage, secrets: Secrets
     options: stored,
     secretOptions,
     params: stage.params,
+    place: placeRecord(bound, secrets),
   };
 }
 
@@ -95,6 +107,13 @@ export async function restoreStage<P extends Source | Sink>(
   }
   for (const [name, value] of Object.entries(today?.options ?? {})) {
     if (record.secretOptions.includes(name) || isTuning(plugin.options, name)) options[name] = value;
+  }
+  const place = placeRecord({ connection: checked, options }, job.secrets);
+  if (record.place && record.place.digest !== place.digest) {
+    const now = place.text === record.place.text ? 'another place' : place.text;
+    throw new ConfigError(`stage "${record.id}" was to finish at ${record.place.text}, and the job now names ${now}`, {
+      hint: 'submit the job once with the earlier address',
+    });
   }
   const like = today?.stage ?? {
     ...job.stages[0]!,

@@ -20,14 +20,23 @@ export interface CommitSettings {
   readonly publication: SinkPublication;
   /** A change that the target refuses becomes a dead letter, instead of stopping the commit. */
   readonly skipsChanges?: boolean;
+  readonly replaces?: boolean;
+  /** The target has the staged rows already, so the commit has none. */
+  readonly isPassedOver?: boolean;
+  readonly record?: Commit['record'];
   /** Durably records `publication`. */
   save(): Promise<void>;
 }
+
+/** A spool that nothing writes to. */
+const NO_ROWS = 'none';
 
 /** One attempt's view of what a sink has staged. */
 export class StagedCommit implements Commit {
   readonly id: string;
   readonly rows: number;
+  readonly replaces: boolean;
+  readonly record: Commit['record'];
   readonly #settings: CommitSettings;
   readonly #pieces: Spool;
   readonly #rows: Spool;
@@ -37,8 +46,10 @@ export class StagedCommit implements Commit {
     const { stage, rejects } = settings.publication;
     this.id = settings.id;
     this.#settings = settings;
-    this.#pieces = state.spool(spoolName.pieces(stage));
-    this.#rows = state.spool(spoolName.rows(stage));
+    this.replaces = settings.replaces ?? false;
+    this.record = settings.record;
+    this.#pieces = state.spool(settings.isPassedOver ? NO_ROWS : spoolName.pieces(stage));
+    this.#rows = state.spool(settings.isPassedOver ? NO_ROWS : spoolName.rows(stage));
     this.rows = Math.max(this.#pieces.rows, this.#rows.rows);
     this.#rejects = new Map(settings.atomic ? [] : rejects);
   }

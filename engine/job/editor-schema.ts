@@ -79,10 +79,10 @@ function extend(spec: Spec, properties: Readonly<Record<string, Spec>>): Spec {
   return { ...written, properties: { ...written.properties, ...properties } };
 }
 
-function stageSchema(spec: Spec, key: string, plugins: Plugins): Spec {
+function stageSchema(spec: Spec, key: string, plugins: Plugins, shared: Readonly<Record<string, Spec>> = {}): Spec {
   const rules = plugins.flatMap(([name, plugin]): Spec[] => {
     if (!plugin.options) return [];
-    const options = asWritten(plugin.options as Spec);
+    const options = extend(plugin.options as Spec, shared);
     const needed = options.required?.length ? { required: ['options'] } : undefined;
     const allowed = [options, REFERENCE, ...(needed ? [] : [{ type: 'null' }])];
     return [when(key, name, { properties: { options: { anyOf: allowed } }, ...needed })];
@@ -142,7 +142,11 @@ export function editorSchema(kind: FileKind, { sources, sinks, collectors, opera
     allOf: [
       when('type', 'source', stageSchema(files.STAGE.source, 'connector', sources)),
       when('type', 'transform', stageSchema(files.STAGE.transform, 'operator', operators)),
-      when('type', 'sink', stageSchema(files.STAGE.sink, 'connector', sinks)),
+      when(
+        'type',
+        'sink',
+        stageSchema(files.STAGE.sink, 'connector', sinks, { allow_repeat: asWritten(files.ALLOW_REPEAT) }),
+      ),
     ],
     dependencies: { use: asWritten(files.PIPELINE_USE) },
   };

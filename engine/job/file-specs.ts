@@ -112,6 +112,12 @@ const CONNECTED = {
   connection: text('The connection. The default is the only one of the connector, or the one named "default".'),
 };
 
+/** Every sink has it, as a key of the stage or among its options. */
+export const ALLOW_REPEAT: Spec = {
+  type: 'boolean',
+  description: 'Lets a sink append rows that an earlier run has appended.',
+};
+
 export const STAGE = {
   source: mapping(
     {
@@ -158,6 +164,7 @@ export const STAGE = {
         description:
           'For a target that takes rows request by request: what to do about a request whose outcome is unknown.',
       },
+      allow_repeat: ALLOW_REPEAT,
       allow_sensitive: {
         anyOf: [{ type: 'boolean' }, { type: 'array', items: { type: 'string', minLength: 1 } }],
         description: 'The sensitive columns that may be written unmasked, or true for all.',

@@ -79,6 +79,8 @@ export interface Stage {
   readonly copyOf?: { readonly id: string; readonly table: string };
   /** A sink's `in_doubt`: what to do about a request whose outcome is unknown. */
   readonly inDoubt: 'stop' | 'resend' | 'skip' | undefined;
+  /** A sink's `allow_repeat`: it may append what it has appended before. */
+  readonly allowsRepeat?: boolean;
   /** A sink's `allow_sensitive`: the sensitive columns that it may get unmasked, or true for all. */
   readonly allowsSensitive: true | readonly string[];
   readonly onError: 'fail' | 'reject';

@@ -30,6 +30,7 @@ interface StageKeys {
   retry_class: RetryClass;
   retry: { max_attempts?: number; backoff_ms?: number[] };
   in_doubt: Stage['inDoubt'];
+  allow_repeat: boolean;
   allow_sensitive: boolean | string[];
   on_error: Stage['onError'];
   tables: string[];
@@ -73,10 +74,15 @@ function connectionOf(
 
 export function loadStage(written: YamlNode, scope: Scope, loading: StageLoading): StageBody {
   const entries = new Map(scope.expand(written.only((key) => key !== 'options')).entries);
-  const options = written.get('options') && scope.expand(written.get('options')!, 'required');
+  const type = typeOf(written.with({ value: entries }));
+  let options = written.get('options') && scope.expand(written.get('options')!, 'required');
+  const allowRepeat = type === 'sink' ? options?.get('allow_repeat') : undefined;
+  if (allowRepeat) {
+    entries.set('allow_repeat', allowRepeat);
+    options = options!.only((key) => key !== 'allow_repeat');
+  }
   if (options) entries.set('options', options);
   const node = written.with({ value: entries });
-  const type = typeOf(node);
   const { keys, failed } = checkKeys<StageKeys>(STAGE[type], withoutMisplaced(node, type, loading), loading);
 
   const connection = connectionOf(keys, node, loading);
@@ -99,6 +105,7 @@ export function loadStage(written: YamlNode, scope: Scope, loading: StageLoading
     },
     tables: failed.has('tables') ? undefined : keys.tables,
     inDoubt: keys.in_doubt,
+    allowsRepeat: keys.allow_repeat,
     allowsSensitive: failed.has('allow_sensitive') || keys.allow_sensitive || [],
     onError: keys.on_error ?? 'fail',
     timeoutMs: keys.timeout === undefined ? undefined : parseDuration(keys.timeout),

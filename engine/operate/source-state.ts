@@ -2,11 +2,16 @@
 import { ConfigError, JdfError, PassingError, didYouMean } from '../../sdk/index.js';
 import { checkDate } from '../job/param-dates.js';
 import { isUnbounded, stagesOf } from '../plan/plan.js';
+import type { DraftPlan } from '../plan/plan.js';
 import type { Host } from '../plan/registry.js';
+import { stageContext } from '../plan/stage-context.js';
+import { rememberingSources } from '../positions/align.js';
+import { isStarted, newHistory, undatedHistory } from '../positions/history.js';
+import type { History } from '../positions/history.js';
 import { openJob } from '../run/open-job.js';
 import { listTables, probe } from '../run/probe.js';
 import { lockName } from '../state/run-record.js';
-import type { StateStore } from '../state/state-store.js';
+import type { Records, StateStore } from '../state/state-store.js';
 import type { WatermarkKey } from '../state/watermarks.js';
 import { splitCopyId } from '../stream/copy-id.js';
 import { holdsPositions } from '../stream/source-stream.js';
@@ -24,12 +29,20 @@ export interface StateFilter {
   readonly table?: string;
 }
 
-export async function listState(store: StateStore, { job, stage, table }: StateFilter): Promise<SourceState[]> {
+/** With `all`, also the sources that are about to start, or to start again. */
+export async function listState(
+  store: StateStore,
+  { job, stage, table }: StateFilter,
+  all = false,
+): Promise<SourceState[]> {
   const states: SourceState[] = [];
-  for (const { identity: _identity, revision: _revision, ...record } of await store.watermarks.listConcealed(job)) {
+  for (const { watermark, history, updatedAt, ...record } of await store.watermarks.listConcealed(job)) {
     const { stage: jobStage, table: itsTable = record.table } = splitCopyId(record.stage);
     if (![undefined, record.stage, jobStage].includes(stage) || (table ?? itsTable) !== itsTable) continue;
-    states.push({ ...record, watermark: record.watermark?.value, seen: (await store.watermarks.seen(record)).size });
+    const key = { job: record.job, stage: record.stage, table: record.table };
+    const seen = [...(await store.watermarks.seen(key))];
+    if (isStarted({ identity: undefined, watermark, seen, history }) || (all && !history?.wasReset))
+      states.push({ ...key, updatedAt, watermark: watermark?.value, seen: seen.length });
   }
   return states;
 }
@@ -73,6 +86,10 @@ function theOne(what: 'stage' | 'table', given: string | undefined, names: reado
   throw new ConfigError(`the job has no ${kind} "${given}"`, { hint: didYouMean(given, names) ?? choose });
 }
 
+/** All of the names, unless one is given. */
+const chosen = (what: 'stage' | 'table', given: string | undefined, names: readonly string[]): readonly string[] =>
+  given === undefined && names.length > 0 ? names : [theOne(what, given, names)];
+
 export interface WatermarkChange extends StateFilter {
   readonly job: string;
   readonly file: string;
@@ -81,10 +98,18 @@ export interface WatermarkChange extends StateFilter {
   readonly value: string;
 }
 
+async function planOf(
+  host: Host,
+  store: StateStore,
+  { job, file, params }: Omit<WatermarkChange, 'value'>,
+): Promise<DraftPlan> {
+  const given = params ?? (await store.runs.find({ job, limit: 1 }))[0]?.params ?? {};
+  return (await openJob(host, file, { params: given, table: undefined })).plan;
+}
+
 async function keyOf(host: Host, store: StateStore, change: WatermarkChange): Promise<WatermarkKey> {
-  const { job, file } = change;
-  const params = change.params ?? (await store.runs.find({ job, limit: 1 }))[0]?.params ?? {};
-  const { plan } = await openJob(host, file, { params, table: undefined });
+  const { job } = change;
+  const plan = await planOf(host, store, change);
   const incremental = stagesOf(plan, 'source').filter(
     ({ traits }) => traits.incremental || traits.manyTables || traits.unbounded,
   );
@@ -93,6 +118,8 @@ async function keyOf(host: Host, store: StateStore, change: WatermarkChange): Pr
     change.stage,
     incremental.map(({ id }) => id),
   );
+  const source = incremental.find(({ id }) => id === stage)!;
+  await source.plugin.checkPosition?.(change.value, stageContext(plan.job, change.table, source));
   // The tables of an unbounded source share one position.
   const tables = isUnbounded(plan) ? undefined : await listTables(plan, { purpose: 'validate' });
   return {
@@ -133,9 +160,15 @@ export async function setWatermark(
   return changing(store, [key], async () => {
     const current = (await listState(store, key)).find(({ table }) => table === key.table);
     checkValue(change.value, current, holdsPositions((await store.watermarks.get(key))?.watermark));
-    await store.watermarks.advance(key, undefined, { watermark: { value: change.value } });
+    await store.watermarks.advance(key, undefined, { watermark: { value: change.value } }, newHistory());
     return { ...key, previous: current?.watermark };
   });
+}
+
+/** Leaves a mark, so that the next run doesn't take the position back from a target. */
+function forget({ watermarks }: Records, key: WatermarkKey): Promise<void> {
+  const history: History = { ...newHistory(), wasReset: true };
+  return watermarks.replace(key, { identity: undefined, watermark: undefined, seen: [], history });
 }
 
 /** Has the sources remove what the far side keeps for them, and forgets their state. Names what was removed. */
@@ -144,9 +177,8 @@ export async function releaseState(
   store: StateStore,
   request: Omit<WatermarkChange, 'value'>,
 ): Promise<{ readonly stage: string; readonly removed: readonly string[] }> {
-  const { job, file } = request;
-  const params = request.params ?? (await store.runs.find({ job, limit: 1 }))[0]?.params ?? {};
-  const { plan } = await openJob(host, file, { params, table: undefined });
+  const { job } = request;
+  const plan = await planOf(host, store, request);
   const sources = stagesOf(plan, 'source').filter(({ plugin }) => plugin.release);
   if (sources.length === 0)
     throw new ConfigError(`no source of ${job} keeps anything on a server`, {
@@ -164,9 +196,33 @@ export async function releaseState(
       const session = await sessions.source(source);
       return sessions.call(source, () => source.plugin.release!(session));
     });
-    await store.transaction(({ watermarks }) => watermarks.reset(key));
+    await store.transaction((records) => forget(records, key));
     return { stage, removed };
   });
+}
+
+/** Has the next run keep the positions, whatever their inputs and targets have become. Gives the sources. */
+export async function acceptState(
+  host: Host,
+  store: StateStore,
+  request: Omit<WatermarkChange, 'value'>,
+): Promise<WatermarkKey[]> {
+  const plan = await planOf(host, store, request);
+  const stages = chosen(
+    'stage',
+    request.stage,
+    rememberingSources(plan).map(({ id }) => id),
+  );
+  const listed = isUnbounded(plan) ? undefined : await listTables(plan, { purpose: 'validate' });
+  const tables = listed || request.table !== undefined ? chosen('table', request.table, listed ?? []) : [undefined];
+  const keys = stages.flatMap((stage) => tables.map((table) => ({ job: request.job, stage, table })));
+  await changing(store, keys, async () => {
+    for (const key of keys) {
+      const { identity, history = undatedHistory() } = (await store.watermarks.get(key)) ?? {};
+      await store.watermarks.advance(key, identity, {}, { ...history, wasAccepted: true });
+    }
+  });
+  return keys;
 }
 
 /** Forgets watermarks and seen marks, and gives them as they were. */
@@ -174,14 +230,14 @@ export async function resetState(
   store: StateStore,
   filter: StateFilter & { readonly job: string },
 ): Promise<SourceState[]> {
-  const states = await listState(store, filter);
-  if (states.length === 0 && (filter.stage ?? filter.table) !== undefined)
+  const [states, all] = [await listState(store, filter), await listState(store, filter, true)];
+  if (all.length === 0 && (filter.stage ?? filter.table) !== undefined)
     throw new ConfigError(`${filter.job} has no state for that ${filter.table === undefined ? 'stage' : 'table'}`, {
       hint: 'see: jdf state show',
     });
-  await changing(store, states, () =>
-    store.transaction(async ({ watermarks }) => {
-      for (const state of states) await watermarks.reset(state);
+  await changing(store, all, () =>
+    store.transaction(async (records) => {
+      for (const state of all) await forget(records, state);
     }),
   );
   return states;

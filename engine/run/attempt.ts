@@ -8,6 +8,8 @@ export class Attempt {
   readonly run: Run;
   readonly signal: AbortSignal;
   readonly sessions: Sessions;
+  /** By source: what it has said of its input. */
+  readonly facts = new Map<string, Record<string, string>>();
   readonly #controller = new AbortController();
   readonly #leftovers: Promise<unknown>[] = [];
 

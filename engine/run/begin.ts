@@ -1,5 +1,4 @@
 import { rmSync } from 'node:fs';
-import { ConfigError } from '../../sdk/index.js';
 import { crashPoint } from '../commit/crash-point.js';
 import { discardCommit, movedWatermark } from '../commit/decide.js';
 import { isStagingIntact } from '../commit/run-state.js';
@@ -9,40 +8,16 @@ import { letterFolder } from '../dlq/letter.js';
 import { maskedColumns } from '../dlq/masked-columns.js';
 import { edgesOf } from '../dlq/moved-stages.js';
 import { sensitiveKeys } from '../dlq/sensitive.js';
-import { FaultError, toFault } from '../fault.js';
 import { isResumable, stagesOf } from '../plan/plan.js';
-import type { DraftPlan, Plan } from '../plan/plan.js';
+import type { Plan } from '../plan/plan.js';
+import { factsOf } from '../positions/align.js';
 import { RESUMABLE } from '../state/run-record.js';
 import type { RunRecord } from '../state/run-record.js';
 import type { Attempt } from './attempt.js';
 import { inspectSinks, listSplits } from './connect.js';
 import { stagingFolder } from './folders.js';
-import { changeBetween, digestOf, fingerprintOf } from './frozen.js';
+import { addressesOf, changeBetween, fingerprintOf } from './frozen.js';
 import type { Fingerprint, Frozen } from './frozen.js';
-import type { Run } from './run.js';
-
-/** Loads each incremental source's watermark and seen marks, and gives their revisions. The job-wide lock is held. */
-export async function recallSources(run: Run, draft: DraftPlan): Promise<Map<string, string | undefined>> {
-  const revisions = new Map<string, string | undefined>();
-  for (const { id, traits } of stagesOf(draft, 'source')) {
-    if (traits.incremental === undefined || run.key.purpose !== 'run') continue;
-    const key = { job: run.key.job, stage: id, table: run.key.table };
-    const record = await run.store.watermarks.get(key);
-    if (record?.identity !== undefined && record.identity !== digestOf(traits.incremental.identity)) {
-      const hint =
-        'go on from a value of your choice with `jdf state set`, or read everything again after `jdf state reset`';
-      throw new FaultError(
-        toFault(
-          new ConfigError('its cursor or its address is not the one that its watermark was made with', { hint }),
-          id,
-        ),
-      );
-    }
-    run.memories.set(id, { watermark: record?.watermark, seen: await run.store.watermarks.seen(key) });
-    revisions.set(id, record?.revision);
-  }
-  return revisions;
-}
 
 /** Says why the splits that a run recorded no longer hold, if they don't. */
 export async function changedInput({ sessions }: Attempt, plan: Plan, frozen: Frozen): Promise<string | undefined> {
@@ -58,13 +33,14 @@ export async function changedInput({ sessions }: Attempt, plan: Plan, frozen: Fr
 async function obstacleToResuming(
   attempt: Attempt,
   plan: Plan,
-  fingerprint: Fingerprint,
+  { fingerprint, addresses }: Required<Pick<Frozen, 'fingerprint' | 'addresses'>>,
   record: RunRecord,
 ): Promise<string | undefined> {
   const { id, frozen, checkpoint } = record;
   const { request, job, store, key } = attempt.run;
   const { home } = job.project;
   if (request.fresh) return '--fresh was given';
+  if (request.reload) return '--reload was given';
   if (!frozen?.resumable || key.purpose === 'replay') return 'it took no checkpoints';
   if (!frozen.tasks !== !request.countTasks) return `it was begun ${frozen.tasks ? 'with' : 'without'} --cluster`;
   await store.files?.downloadCheckpoint({ job: job.name, id, checkpoint }, attempt.signal);
@@ -74,6 +50,7 @@ async function obstacleToResuming(
   if (await hasEdits(home, record)) return 'its dead letters were edited';
   return (
     changeBetween(frozen.fingerprint, fingerprint) ??
+    changeBetween(frozen.addresses ?? addresses, addresses) ??
     (await movedWatermark(store, plan, frozen)) ??
     (await changedInput(attempt, plan, frozen))
   );
@@ -94,19 +71,14 @@ async function abandon({ run, sessions }: Attempt, plan: Plan, id: string): Prom
   });
 }
 
-async function warnOfRepeatedAppend({ store, key, log }: Run, plan: Plan): Promise<void> {
-  const repeated = plan.graph.below(
-    ...stagesOf(plan, 'source')
-      .filter(({ traits }) => !traits.incremental && traits.repeatable !== false)
-      .map(({ id }) => id),
-  );
-  const appending = stagesOf(plan, 'sink').filter(
-    ({ id, traits }) => repeated.has(id) && !traits.idempotent && traits.delivery !== 'immediate',
-  );
-  if (appending.length === 0 || key.purpose === 'replay') return;
-  const [earlier] = await store.runs.find({ ...key, purpose: undefined, statuses: ['succeeded'], limit: 1 });
-  for (const { id } of earlier ? appending : [])
-    log.warn(`run ${earlier!.id} already appended with these parameters, so the same rows may now be there twice`, id);
+/** Where the run reads and writes, and what its sources say of their input. */
+async function whereabouts(attempt: Attempt, plan: Plan): Promise<Fingerprint> {
+  const found = { ...addressesOf(plan) };
+  for (const source of stagesOf(plan, 'source')) {
+    for (const [name, digest] of Object.entries(await factsOf(attempt, source)))
+      found[`the ${name} of stage "${source.id}"`] = digest;
+  }
+  return found;
 }
 
 /** Resumes the unfinished run with these parameters if it still means the same, and otherwise starts a new one. */
@@ -118,10 +90,11 @@ export async function beginRun(
   const { run, sessions } = attempt;
   const { store, key, log, request } = run;
   const fingerprint = await fingerprintOf(plan, run.planner.registry);
+  const addresses = await whereabouts(attempt, plan);
 
   for (const { id } of await store.runs.find({ ...key, statuses: RESUMABLE })) {
     const unfinished = (await store.runs.get(id))!;
-    const obstacle = await obstacleToResuming(attempt, plan, fingerprint, unfinished);
+    const obstacle = await obstacleToResuming(attempt, plan, { fingerprint, addresses }, unfinished);
     if (obstacle === undefined) {
       await run.takeOver(id);
       await run.update({ status: 'running', finishedAt: undefined, result: undefined, firing: run.request.firing });
@@ -150,7 +123,6 @@ export async function beginRun(
     });
   }
   const sinks = await inspectSinks(plan, sessions);
-  await warnOfRepeatedAppend(run, plan);
   const sensitive = sensitiveKeys(run.job, plan);
   const masked = request.replay?.masked ?? maskedColumns(plan);
   const edges = request.replay?.edges ?? edgesOf(plan);
@@ -158,6 +130,8 @@ export async function beginRun(
   await run.create({
     version: 1,
     fingerprint,
+    addresses,
+    follows: run.follows,
     resumable: isResumable(plan),
     sources,
     sensitive,

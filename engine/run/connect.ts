@@ -79,11 +79,10 @@ export async function listSplits(
 export async function inspectSinks(plan: Plan, sessions: Sessions): Promise<Frozen['sinks']> {
   const inspected: Frozen['sinks'][number][] = [];
   for (const sink of stagesOf(plan, 'sink')) {
-    const session = await sessions.sink(sink, sink.output, undefined);
     inspected.push({
       stage: sink.id,
       label: sink.traits.label && plan.job.secrets.redact(sink.traits.label),
-      target: await sessions.call(sink, () => sink.plugin.inspect?.({ ...session, target: undefined })),
+      target: await sessions.inspect(sink),
     });
   }
   return inspected;

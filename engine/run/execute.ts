@@ -1,22 +1,23 @@
 import { rmSync } from 'node:fs';
 import { PassingError } from '../../sdk/index.js';
-import { assertWatermarksUnmoved, prepareDecision } from '../commit/decide.js';
+import { assertWatermarksUnmoved, concludeSources, prepareDecision } from '../commit/decide.js';
 import { FaultError, toFault } from '../fault.js';
-import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan, Plan } from '../plan/plan.js';
 import { sinksBelow } from '../plan/sinks-below.js';
+import { alignPositions, rememberingSources } from '../positions/align.js';
+import { recallSources, RELOADING } from '../positions/recall.js';
+import { checkParamsAreNew } from '../positions/repeats.js';
 import { increase } from '../runtime/counts.js';
 import type { Lock } from '../state/backend.js';
 import { lockName, paramsText } from '../state/run-record.js';
 import type { RunRecord, RunSummary } from '../state/run-record.js';
 import { Attempt } from './attempt.js';
-import { beginRun, changedInput, recallSources } from './begin.js';
+import { beginRun } from './begin.js';
+import { dropRun, followed, foundNothingNew, isKnownUnchanged, joinResults, mayHaveMore } from './catch-up.js';
 import { recordFailure, recordSuccess, supersededLetters } from './conclude.js';
 import { completePlan } from './connect.js';
 import { finishDecided } from './finish-decided.js';
 import type { Finished } from './finish-decided.js';
-import { changeBetween, fingerprintOf } from './frozen.js';
-import type { Frozen } from './frozen.js';
 import { moveRows } from './move-rows.js';
 import { decideAndPublish } from './publish.js';
 import type { RunResult } from './run-result.js';
@@ -31,22 +32,21 @@ export class Execution {
   readonly #locks = new Map<string, Lock>();
   #plan: Plan | undefined;
   #rewindable = false;
+  /** The run that this `submit` has finished for an earlier one. */
+  earlier: Finished | undefined;
 
-  constructor(submission: Submission, draft: DraftPlan) {
+  constructor(submission: Submission, draft: DraftPlan, earlier?: Finished) {
+    this.earlier = earlier;
     const { params = {}, purpose = 'run' } = submission.request;
     this.#submission = submission;
     this.#draft = draft;
     this.run = new Run(submission, { job: draft.job.name, table: draft.table, params, purpose });
-    for (const { id, traits } of stagesOf(draft, 'sink'))
-      if (traits.replaces && !traits.allowsPartial)
-        for (const above of draft.graph.above(id)) this.run.wholeSources.add(above);
     this.run.sinksBelow = (source) => sinksBelow(this.#plan ?? draft, source);
   }
 
   async lock(): Promise<void> {
     const { key, store } = this.run;
-    const ownsWatermark =
-      key.purpose === 'run' && stagesOf(this.#draft, 'source').some(({ traits }) => traits.incremental);
+    const ownsWatermark = key.purpose === 'run' && rememberingSources(this.#draft).length > 0;
     const needed = [
       [lockName.run(key), 'with these parameters'],
       ...(ownsWatermark ? [[lockName.job(key), 'and holds its watermark']] : []),
@@ -81,6 +81,7 @@ export class Execution {
     const { key, request } = this.run;
     return (
       !request.fresh &&
+      !request.reload &&
       (request.firing === undefined || request.firing === firing) &&
       frozen!.resumable &&
       purpose !== 'replay' &&
@@ -96,15 +97,37 @@ export class Execution {
     return (await store.runs.find({ ...key, firing: request.firing, statuses: ['succeeded'] }))[0];
   }
 
-  /** Whether the job and its input are still those of a commit that was just finished. Running again would only repeat it. */
-  async #isUnchanged(attempt: Attempt, plan: Plan, frozen: Frozen): Promise<boolean> {
-    const change = changeBetween(frozen.fingerprint, await fingerprintOf(plan, this.run.planner.registry));
-    return (change ?? (await changedInput(attempt, plan, frozen))) === undefined;
+  #skipped(runId: string): RunResult {
+    return this.earlier?.result ?? { ...this.run.result([], undefined), runId, skipped: true };
+  }
+
+  /** Finds the columns and the positions, and begins or resumes the run. Gives a result where there is nothing to do. */
+  async #begin(attempt: Attempt): Promise<RunResult | undefined> {
+    const { run, earlier } = this;
+    const { request, planner, diagnostics, key } = run;
+    const draft = this.#draft;
+    const reload = request.reload === true && key.purpose === 'run';
+    const complete = (): Promise<Plan> =>
+      completePlan(planner, draft, attempt.sessions, diagnostics, request.adaptPlan);
+    await recallSources(run, draft);
+    for (const { id } of reload ? rememberingSources(draft) : []) run.memories.set(id, RELOADING);
+    let plan = (this.#plan = await complete());
+    const hasMoved = await alignPositions(attempt, draft, plan, { reload });
+    const revisions = await recallSources(run, draft);
+    // A source may find its columns in what it has yet to read.
+    if (hasMoved) plan = this.#plan = await complete();
+    run.monitor.replan(plan);
+    request.onPlan?.(plan);
+    if (earlier && (await isKnownUnchanged(attempt, plan, earlier))) return earlier.result;
+    const doneBy = await checkParamsAreNew(attempt, plan);
+    if (doneBy !== undefined) return this.#skipped(doneBy);
+    await beginRun(attempt, plan, revisions);
+    return undefined;
   }
 
   async commit(attempt: Attempt, plan: Plan): Promise<void> {
     const { run, sessions } = attempt;
-    const [frozen, state] = [run.record!.frozen!, run.state!];
+    const frozen = run.record!.frozen!;
     await decideAndPublish(run, {
       plan,
       sessions,
@@ -112,7 +135,8 @@ export class Execution {
         const blocked = (await this.takeTurn({ keep: true })).find(({ done }) => !done);
         if (blocked) throw new FaultError({ ...blocked.result.error!, kind: 'passing' });
         const about = { commitId: run.id, keepExisting: run.keepExisting, settles: await supersededLetters(run, plan) };
-        return prepareDecision({ plan, frozen, state, sessions }, about);
+        const conclude = (): ReturnType<typeof concludeSources> => concludeSources(run, plan, sessions);
+        return prepareDecision({ run, plan, draft: plan, sessions, conclude }, about);
       },
       alongside: (records) => assertWatermarksUnmoved(records, plan, frozen),
       stage: (id) => plan.stages.get(id),
@@ -122,37 +146,38 @@ export class Execution {
   /** The result of an earlier run, where that is all there was to do. A run on the cluster is left to its tasks. */
   async perform(): Promise<RunResult | undefined> {
     const { run } = this;
-    const { store, key, request, planner, diagnostics } = run;
+    const { store, key } = run;
     const waiting = await store.runs.find({ job: key.job, table: key.table, statuses: ['publishing'] });
     const finished = waiting.length > 0 ? await this.takeTurn({ keep: false }) : [];
     if (finished.at(-1)?.done === false) return finished.at(-1)!.result;
-    const asked = finished.find(({ record }) => this.#isAskedFor(record));
-    // A source that has concluded has used its input up: that may be gone, and what is new can wait for the next run.
-    if (asked && asked.record.decision!.sources.length > 0) return asked.result;
+    this.earlier ??= finished.find(({ record }) => this.#isAskedFor(record));
+    run.follows = this.earlier && followed(this.earlier, this.#draft);
     const done = await this.#doneAlready();
-    if (done) return asked?.result ?? { ...run.result([], undefined), runId: done.id, skipped: true };
-    const revisions = await recallSources(run, this.#draft);
+    if (done) return this.#skipped(done.id);
 
     for (;;) {
       try {
         return await Attempt.make(run, async (attempt) => {
-          if (this.#plan === undefined) {
-            this.#plan = await completePlan(planner, this.#draft, attempt.sessions, diagnostics, request.adaptPlan);
-            run.monitor.replan(this.#plan);
-            request.onPlan?.(this.#plan);
-            if (asked && (await this.#isUnchanged(attempt, this.#plan, asked.record.frozen!))) return asked.result;
-            await beginRun(attempt, this.#plan, revisions);
-          }
+          const result = run.record ? undefined : await this.#begin(attempt);
+          if (result) return result;
+          const plan = this.#plan!;
           const frozen = run.record!.frozen!;
           if (frozen.tasks) return undefined;
           const state = await run.restoreState();
           this.#rewindable = frozen.resumable;
-          await moveRows(attempt, this.#plan, frozen, state);
+          await moveRows(attempt, plan, frozen, state);
           this.#rewindable = false;
-          await this.commit(attempt, this.#plan);
+          if (this.earlier && (await foundNothingNew(run, plan, this.earlier))) {
+            await dropRun(run);
+            return this.earlier.result;
+          }
+          await this.commit(attempt, plan);
           return undefined;
         });
       } catch (error) {
+        // An inbox that the earlier run has emptied is no failure.
+        const isEmptied = !run.record && rememberingSources(this.#draft).some(({ traits }) => traits.consumes);
+        if (this.earlier && isEmptied && toFault(error).kind === 'permanent') return this.earlier.result;
         if (!this.#rewindable) throw error;
         const fault = toFault(error);
         const stage = fault.stage ?? '';
@@ -164,9 +189,7 @@ export class Execution {
   }
 }
 
-/** Runs a job, or one table of it, to its end. Never throws: a failure is a result. */
-export async function executeRun(submission: Submission, draft: DraftPlan): Promise<RunResult> {
-  const execution = new Execution(submission, draft);
+async function executeOnce(execution: Execution, draft: DraftPlan): Promise<RunResult> {
   const { run } = execution;
   const stages = [...draft.stages.keys()];
   const { monitor } = run;
@@ -186,4 +209,20 @@ export async function executeRun(submission: Submission, draft: DraftPlan): Prom
     await run.state?.close();
     await execution.unlock();
   }
+}
+
+/**
+ * Runs a job, or one table of it, to its end. A run that was begun by an earlier `submit` knows only the input of that
+ * time, so another follows it. Never throws: a failure is a result.
+ */
+export async function executeRun(submission: Submission, draft: DraftPlan): Promise<RunResult> {
+  let execution = new Execution(submission, draft);
+  let result = await executeOnce(execution, draft);
+  const { record, resumed } = execution.run;
+  if (result.exitCode === 0 && resumed && mayHaveMore(record!, draft)) {
+    const request = { ...submission.request, appendAgain: false };
+    execution = new Execution({ ...submission, request }, draft, { record: record!, result, done: true });
+    result = await executeOnce(execution, draft);
+  }
+  return execution.earlier ? joinResults(execution.earlier.result, result, draft) : result;
 }

@@ -6,10 +6,12 @@ import { isStagingIntact } from '../commit/run-state.js';
 import { restoreStage } from '../commit/stage-record.js';
 import { FAILURE_FILE } from '../dlq/letter.js';
 import { toFault } from '../fault.js';
+import { stagedDigests } from '../positions/rows-digest.js';
 import type { RunRecord } from '../state/run-record.js';
 import { Attempt } from './attempt.js';
 import { recordFailure, recordSuccess } from './conclude.js';
 import { stagesIn } from './frozen.js';
+import { voidDecision } from './publish.js';
 import type { RunResult } from './run-result.js';
 import { Run } from './run.js';
 import type { Submission } from './run.js';
@@ -19,9 +21,12 @@ export interface Finished {
   readonly record: RunRecord;
   readonly result: RunResult;
   readonly done: boolean;
+  /** By sink: a digest of the rows that it was given, where they were still staged. */
+  readonly rows?: ReadonlyMap<string, string>;
 }
 
-async function finish(run: Run, id: string): Promise<Finished> {
+/** Undefined where the decision had become void. */
+async function finish(run: Run, id: string): Promise<Finished | undefined> {
   const record = await run.takeOver(id);
   if (record.parent === undefined) await run.monitor.open(undefined);
   await run.monitor.resume();
@@ -37,6 +42,8 @@ async function finish(run: Run, id: string): Promise<Finished> {
     }
     const state = await run.restoreState();
     rmSync(join(run.letterFolder, FAILURE_FILE), { force: true });
+    const isStaged = publication!.deadLetters === undefined && record.parent === undefined;
+    const rows = isStaged ? await stagedDigests(state, decision!.sinks) : undefined;
     await Attempt.make(run, ({ sessions }) =>
       rollForward({
         ...run,
@@ -48,8 +55,14 @@ async function finish(run: Run, id: string): Promise<Finished> {
         bind: (stage, role) => restoreStage(stage, role, run.planner),
       }),
     );
-    return { record, result: await run.monitor.end(await recordSuccess(run, stages)), done: true };
+    return { record, result: await run.monitor.end(await recordSuccess(run, stages)), done: true, rows };
   } catch (error) {
+    if (publication!.isVoid) {
+      const voided = await voidDecision(run, error);
+      run.log.info(`run ${id} is not finished, because ${voided.message}`);
+      await run.monitor.end(await recordFailure(run, stages, toFault(voided)));
+      return undefined;
+    }
     return { record, result: await run.monitor.end(await recordFailure(run, stages, toFault(error))), done: false };
   } finally {
     await run.state?.close();
@@ -67,13 +80,10 @@ export async function finishDecided(submission: Submission, table: string | unde
   for (const { id, job, params, purpose } of (
     await store.runs.find({ job: planner.job.name, table, statuses: ['publishing'] })
   ).toReversed()) {
-    finished.push(
-      await finish(
-        new Run({ ...submission, request: { onLog, onProgress, env, traceparent } }, { job, table, params, purpose }),
-        id,
-      ),
-    );
-    if (!finished.at(-1)!.done) break;
+    const request = { onLog, onProgress, env, traceparent };
+    const ended = await finish(new Run({ ...submission, request }, { job, table, params, purpose }), id);
+    if (ended) finished.push(ended);
+    if (ended?.done === false) break;
   }
   return finished;
 }

@@ -4,18 +4,27 @@ import type { Json, Split } from '../../sdk/index.js';
 import { isTuning, withoutSecrets } from '../commit/stage-record.js';
 import type { MaskedColumns } from '../dlq/masked-columns.js';
 import type { Edges } from '../dlq/moved-stages.js';
+import { CREDENTIAL_KEY } from '../job/secrets.js';
 import type { Options } from '../plan/bind-stages.js';
 import type { Plan, PlannedStage } from '../plan/plan.js';
 import type { Registry } from '../plan/registry.js';
+import { resolvedOptions } from '../positions/addresses.js';
 import type { SchemaData } from '../runtime/protocol.js';
 
 /** A digest of each part of a job that decides its result, by the name that a message gives it. */
 export type Fingerprint = Readonly<Record<string, string>>;
 
+/** With a `startedAt`, stages see that run's id and time, so that the same input gives the same rows. */
+export type Followed = { readonly id: string; readonly startedAt?: string };
+
 /** What is settled when a run starts, and holds for every attempt at it. */
 export interface Frozen {
   readonly version: 1;
   readonly fingerprint: Fingerprint;
+  /** The same for what the stages' references resolved to, and for what the sources said of their input. */
+  readonly addresses?: Fingerprint;
+  /** The run that the same `submit` finished first. */
+  readonly follows?: Followed;
   /** False where starting again is the only way to go on: stdin was read, or rows were written at once. */
   readonly resumable: boolean;
   readonly sources: readonly {
@@ -45,11 +54,16 @@ export function digestOf(value: unknown): string {
   return createHash('sha256').update(stringifyJson(value)).digest('base64url');
 }
 
-function withoutTuning(options: Options | undefined, spec: unknown): unknown {
+function withoutTuning(options: Options | undefined, spec: unknown, alsoWithout = isTuning): unknown {
   return Object.entries(options ?? {})
-    .filter(([name]) => !isTuning(spec, name))
+    .filter(([name]) => !isTuning(spec, name) && !alsoWithout(spec, name))
     .toSorted(([a], [b]) => (a < b ? -1 : 1));
 }
+
+const isSecret = (spec: unknown, option: string): boolean =>
+  CREDENTIAL_KEY.test(option) ||
+  /(?:^|_)(?:user|username|key|key_id)$/.test(option) ||
+  (spec as { properties?: Record<string, { secret?: boolean }> } | undefined)?.properties?.[option]?.secret === true;
 
 function meaningOf({ stage, plugin, options, connection, output }: PlannedStage): unknown {
   return [
@@ -84,6 +98,20 @@ export async function fingerprintOf({ job, stages }: Plan, { modules }: Registry
   for (const stage of stages.values())
     fingerprint[`stage "${stage.id}"`] = digestOf(withoutSecrets(meaningOf(stage), job.secrets));
   return fingerprint;
+}
+
+/** Where each connector reads or writes, with no credential. */
+export function addressesOf({ job, stages }: Plan): Fingerprint {
+  const connected = [...stages.values()].filter(({ kind }) => kind === 'source' || kind === 'sink');
+  return Object.fromEntries(
+    connected.map(({ id, plugin, options, connection }) => {
+      const settings = [
+        withoutTuning(options, plugin.options, isSecret),
+        withoutTuning(connection, 'connection' in plugin ? plugin.connection : undefined, isSecret),
+      ];
+      return [`the address of stage "${id}"`, digestOf(resolvedOptions(settings, job.secrets))];
+    }),
+  );
 }
 
 /** The ids of a run's stages, in order. */

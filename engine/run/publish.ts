@@ -3,7 +3,7 @@ import { discardCommit } from '../commit/decide.js';
 import type { Decision, Publication } from '../commit/decision.js';
 import { rollForward } from '../commit/roll-forward.js';
 import type { DecidedCommit } from '../commit/roll-forward.js';
-import { toFault } from '../fault.js';
+import { FaultError, toFault } from '../fault.js';
 import type { Plan } from '../plan/plan.js';
 import type { Sessions } from '../runtime/sessions.js';
 import type { Records } from '../state/state-store.js';
@@ -19,6 +19,12 @@ export interface Publishing {
   alongside(records: Records): Promise<void>;
   /** The stage that a record of the decision stands for. */
   stage(id: string): unknown;
+}
+
+/** Takes back a decision that a target can no longer take. The next run loads what each target then lacks. */
+export async function voidDecision(run: Run, cause: unknown): Promise<FaultError> {
+  await run.update({ status: 'running', decision: undefined, publication: undefined });
+  return new FaultError({ ...toFault(cause), kind: 'passing', stack: undefined, hint: 'submit the job again' });
 }
 
 /** Records the decision to publish what a run has staged, and carries it out. */
@@ -38,6 +44,7 @@ export async function decideAndPublish(run: Run, publishing: Publishing): Promis
     const bind = (async ({ id }) => publishing.stage(id)) as DecidedCommit['bind'];
     await rollForward({ ...run, run: run.record, decision, publication, state, sessions, bind });
   } catch (error) {
+    if (run.publication?.isVoid) throw await voidDecision(run, error);
     const isFinal = toFault(error).kind !== 'passing' && !sessions.signal.aborted;
     // A decision that no target has seen anything of can still be taken back.
     if (

@@ -24,6 +24,10 @@ export interface RunOptions {
   readonly params?: Readonly<Record<string, string>>;
   /** Start again, even if an unfinished run with these parameters could be resumed. */
   readonly fresh?: boolean;
+  /** Forget the positions, and load everything in a way that doubles nothing. */
+  readonly reload?: boolean;
+  /** Append even what a target has from an earlier run. */
+  readonly appendAgain?: boolean;
   /** Where `${env:NAME}` and `JDF_HOME` are looked up. The default is `process.env`. */
   readonly env?: NodeJS.ProcessEnv;
   /** Interrupts the run, which can then be resumed. */

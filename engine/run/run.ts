@@ -25,7 +25,7 @@ import type { StateStore } from '../state/state-store.js';
 import { Monitor } from '../telemetry/monitor.js';
 import type { RunProfile } from '../telemetry/profile.js';
 import { scratchFolder, stagingFolder } from './folders.js';
-import type { Frozen } from './frozen.js';
+import type { Followed, Frozen } from './frozen.js';
 import { endingOf, stageResult } from './report.js';
 import type { RunRequest } from './run-request.js';
 import type { RunResult } from './run-result.js';
@@ -66,6 +66,8 @@ export class Run {
   ledger = new Ledger();
   publication: Publication | undefined;
   resumed = false;
+  /** The run that this `submit` finished first. This one only loads what that one could not know of. */
+  follows: Followed | undefined;
   /** In an unbounded run: the commit that rows now go to. Its counts join `ledger` once it is published. */
   batch: Run | undefined;
   readonly #parent: string | undefined;
@@ -143,7 +145,8 @@ export class Run {
 
   /** The run as its stages see it. */
   get stamp(): { readonly id: string; readonly startedAt: string } {
-    const { id = this.id, startedAt = this.startedAt } = this.request.stamp ?? {};
+    const { id = this.id, startedAt = this.startedAt } =
+      this.request.stamp ?? (this.follows?.startedAt ? this.follows : {});
     return { id, startedAt };
   }
 
@@ -181,6 +184,7 @@ export class Run {
       id: record.id,
       startedAt: record.startedAt,
       publication: record.publication,
+      follows: record.frozen?.follows,
       resumed: true,
       ledger: new Ledger(ledger),
     });

@@ -15,6 +15,7 @@ import type {
 import { toFault } from '../fault.js';
 import type { Job } from '../job/job.js';
 import type { BoundStage, Options } from '../plan/bind-stages.js';
+import type { PlannedSink } from '../plan/plan.js';
 import { stageContext } from '../plan/stage-context.js';
 import { within } from './abort.js';
 import { NO_METER } from './meter.js';
@@ -30,6 +31,7 @@ export interface SourceMemory {
   readonly seen: ReadonlySet<string>;
   readonly positions?: SourceSession['positions'];
   readonly reloads?: SourceSession['reloads'];
+  readonly forgotten?: SourceSession['forgotten'];
 }
 
 export interface SessionSettings {
@@ -62,6 +64,7 @@ export class Sessions {
   readonly #settings: SessionSettings;
   readonly #resources = new Map<string, unknown>();
   readonly #teardowns: (() => Promise<void>)[] = [];
+  readonly #inspected = new Map<PlannedSink, Json | undefined>();
   readonly #scratches = new Map<string, string>();
 
   constructor(settings: SessionSettings) {
@@ -134,7 +137,7 @@ export class Sessions {
       this.#settings.log.warn(reason.message, bound.id);
     };
     const sinks = this.#settings.sinksBelow?.(bound.id) ?? { append: false, upsert: false, replace: false };
-    const defaults = { positions: new Map(), reloads: () => false, sinks };
+    const defaults = { positions: new Map(), reloads: () => false, forgotten: new Set<string>(), sinks };
     return this.#open(
       bound,
       { ...this.context(bound), ...defaults, ...memory, leaveOut, contract: bound.stage.contract },
@@ -148,6 +151,15 @@ export class Sessions {
       { ...this.context(bound), schema, target, keepExisting: this.#settings.keepExisting },
       bound.plugin,
     );
+  }
+
+  /** What the sink says of its target. It is asked once for each plan. */
+  async inspect(sink: PlannedSink): Promise<Json | undefined> {
+    if (!this.#inspected.has(sink)) {
+      const session = await this.sink(sink, sink.output, undefined);
+      this.#inspected.set(sink, await this.call(sink, () => sink.plugin.inspect?.({ ...session, target: undefined })));
+    }
+    return this.#inspected.get(sink);
   }
 
   tearDown(): Promise<unknown> {

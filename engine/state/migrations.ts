@@ -167,6 +167,19 @@ const MIGRATIONS: readonly ((db: Kysely<Tables>) => Promise<void>)[] = [
       .addPrimaryKeyConstraint('jdf_trigger_marks_key', ['job', 'source', 'mark'])
       .execute();
   },
+  async ({ schema }) => {
+    await schema.alterTable('jdf_watermarks').addColumn('history', 'text').execute();
+    await schema
+      .createTable('jdf_targets')
+      .addColumn('address', 'text', required)
+      .addColumn('job', 'text', required)
+      .addColumn('stage', 'text', required)
+      .addColumn('table_name', 'text', required)
+      .addColumn('record', 'text', required)
+      .addColumn('size', 'text')
+      .addPrimaryKeyConstraint('jdf_targets_key', ['address', 'job', 'stage', 'table_name'])
+      .execute();
+  },
 ];
 
 async function appliedNumber(db: Kysely<Tables>): Promise<number> {

@@ -16,6 +16,7 @@ import { Profiles } from './profiles.js';
 import { Runs } from './runs.js';
 import { Submissions } from './submissions.js';
 import type { Tables } from './tables.js';
+import { Targets } from './targets.js';
 import { Tasks } from './tasks.js';
 import { TriggerMemory } from './trigger-memory.js';
 import { Watermarks } from './watermarks.js';
@@ -28,6 +29,7 @@ export class Records {
   readonly runs: Runs;
   readonly profiles: Profiles;
   readonly watermarks: Watermarks;
+  readonly targets: Targets;
   readonly letterSets: LetterSets;
   readonly backfills: Backfills;
   readonly submissions: Submissions;
@@ -40,6 +42,7 @@ export class Records {
     this.runs = new Runs(db, secrets);
     this.profiles = new Profiles(db);
     this.watermarks = new Watermarks(db, secrets);
+    this.targets = new Targets(db);
     this.letterSets = new LetterSets(db);
     this.backfills = new Backfills(db);
     this.submissions = new Submissions(db);

@@ -33,9 +33,19 @@ export interface Tables {
     /** A digest of the source's address and cursor. Null after `state set`, until the next run. */
     identity: string | null;
     watermark: string | null;
+    /** Ties the position to its input and its targets. Null where version 0.1.0 wrote the row. */
+    history: string | null;
     /** Changes with every change to the watermark or the seen marks. */
     revision: string;
     updated_at: string;
+  };
+  jdf_targets: {
+    address: string;
+    job: string;
+    stage: string;
+    table_name: string;
+    record: string;
+    size: string | null;
   };
   jdf_seen: { job: string; stage: string; table_name: string; mark: string };
   /** A row for each file of pending dead letters. The stage is empty for the record of a failed run. */

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { ExpressionBuilder, ExpressionWrapper, Kysely, SqlBool } from 'kysely';
 import type { Conclusion, Watermark } from '../../sdk/index.js';
 import type { Secrets } from '../job/secrets.js';
+import type { History, Position } from '../positions/history.js';
 import { mapText } from './plugin-data.js';
 import type { Tables } from './tables.js';
 
@@ -14,6 +15,7 @@ export interface WatermarkKey {
 export interface WatermarkRecord extends WatermarkKey {
   readonly identity: string | undefined;
   readonly watermark: Watermark | undefined;
+  readonly history: History | undefined;
   readonly revision: string;
   readonly updatedAt: string;
 }
@@ -64,6 +66,7 @@ export class Watermarks {
       table: row.table_name || undefined,
       identity: row.identity ?? undefined,
       watermark: row.watermark === null ? undefined : (JSON.parse(row.watermark) as Watermark),
+      history: row.history === null ? undefined : (JSON.parse(row.history) as History),
       revision: row.revision,
       updatedAt: row.updated_at,
     }));
@@ -78,13 +81,35 @@ export class Watermarks {
     return new Set(rows.map(({ mark }) => mark));
   }
 
-  /** A conclusion with no watermark leaves the stored one. */
+  async position(key: WatermarkKey): Promise<Position> {
+    const { identity, watermark, history } = (await this.get(key)) ?? {};
+    return { identity, watermark, history, seen: [...(await this.seen(key))] };
+  }
+
+  /** Call it inside a transaction. */
+  async replace(key: WatermarkKey, { identity, watermark, seen, history }: Position): Promise<void> {
+    await this.reset(key);
+    await this.advance(key, identity, { watermark, seen }, history);
+  }
+
+  /** Leaves the position itself as it is, so that an unfinished run can still be resumed. */
+  async annotate(key: WatermarkKey, history: History): Promise<void> {
+    await this.#db
+      .updateTable('jdf_watermarks')
+      .set({ history: JSON.stringify(history) })
+      .where(matching(key))
+      .execute();
+  }
+
+  /** A watermark or a history that is not given stays as it is stored. */
   async advance(
     key: WatermarkKey,
     identity: string | undefined,
     { watermark, seen = [], forget = [] }: Conclusion,
+    history?: History,
   ): Promise<void> {
     const change = {
+      history: JSON.stringify(history),
       identity: identity ?? null,
       watermark: JSON.stringify(mapText(watermark, (text) => this.#secrets.concealCredentials(text))),
       revision: randomUUID(),

@@ -5,6 +5,8 @@ import { toFault } from '../fault.js';
 import type { Fault } from '../fault.js';
 import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan, Plan } from '../plan/plan.js';
+import { alignPositions, rememberingSources } from '../positions/align.js';
+import { RELOADING } from '../positions/recall.js';
 import { Attempt } from '../run/attempt.js';
 import { recordFailure } from '../run/conclude.js';
 import { sumStageResults } from '../run/report.js';
@@ -56,13 +58,16 @@ class StreamExecution {
   readonly #draft: DraftPlan;
   readonly #commits: StreamCommits;
   #plan: Plan | undefined;
+  /** `--reload` has yet to forget the positions. */
+  #reload: boolean;
   #lastReplan: { readonly replan: unknown; readonly times: number } | undefined;
 
   constructor(submission: Submission, draft: DraftPlan) {
     const { params = {}, purpose = 'run' } = submission.request;
     this.run = new Run(submission, { job: draft.job.name, table: undefined, params, purpose });
     this.#draft = draft;
-    this.#commits = new StreamCommits(submission, this.run);
+    this.#commits = new StreamCommits(submission, this.run, draft);
+    this.#reload = submission.request.reload ?? false;
   }
 
   /** Goes on with the run that was left unfinished, so that its totals go on too. */
@@ -79,6 +84,19 @@ class StreamExecution {
     run.log.info(`resuming run ${resumed.id} from its last commit`);
   }
 
+  async #planAndAlign(attempt: Attempt): Promise<Plan> {
+    const [commits, draft, reload] = [this.#commits, this.#draft, this.#reload];
+    await commits.takeTurn();
+    await commits.load();
+    if (!reload) commits.assertNoneRenamed();
+    for (const { id } of reload ? rememberingSources(draft) : []) this.run.memories.set(id, RELOADING);
+    const plan = (this.#plan = await planStream(attempt, draft));
+    await commits.takeTurn(async () => void (await alignPositions(attempt, draft, plan, { reload })));
+    this.#reload = false;
+    await commits.load();
+    return plan;
+  }
+
   async perform(): Promise<void> {
     const { run } = this;
     await this.#begin();
@@ -91,9 +109,7 @@ class StreamExecution {
             attempt.fail(new JdfError((replanned = reason)));
             throw attempt.signal.reason;
           };
-          await this.#commits.takeTurn();
-          await this.#commits.load();
-          const plan = (this.#plan = await planStream(attempt, this.#draft));
+          const plan = await this.#planAndAlign(attempt);
           if (before && isDeepStrictEqual(before.schemas, sourceSchemas(plan)) && this.#repeats(before.reason))
             throw new ConfigError(`${before.reason}, and the job's columns can't follow`, { hint: 'edit its schema' });
           run.monitor.replan(plan);
@@ -102,8 +118,10 @@ class StreamExecution {
           await new Stream(attempt, this.#draft, plan, this.#commits, replan).flow();
         });
       } catch (error) {
-        if (replanned === undefined) await this.#pause(toFault(error));
-        run.log.info(`${replanned === undefined ? '' : `${replanned}: `}going back to the last commit`);
+        const reason = replanned ?? (run.batch?.publication?.isVoid ? toFault(error).message : undefined);
+        if (reason === undefined) await this.#pause(toFault(error));
+        if (run.batch?.publication?.isVoid) run.batch.publication = undefined;
+        run.log.info(`${reason === undefined ? '' : `${reason}: `}going back to the last commit`);
       }
     }
   }

@@ -6,8 +6,8 @@ import type { SourceRecord } from '../commit/decision.js';
 import { recordStage } from '../commit/stage-record.js';
 import { blaming } from '../fault.js';
 import type { DraftStage, PlannedSource } from '../plan/plan.js';
+import { identityOf } from '../positions/align.js';
 import type { Attempt } from '../run/attempt.js';
-import { digestOf } from '../run/frozen.js';
 import type { Flow } from '../runtime/flow.js';
 import type { SourceMemory } from '../runtime/sessions.js';
 import { SplitFeed } from '../runtime/split-feed.js';
@@ -25,9 +25,6 @@ export interface Outlet {
   readonly source: PlannedSource;
   readonly chain: number;
 }
-
-export const sourceIdentity = ({ traits, stage }: UnboundedSource): string =>
-  digestOf(traits.incremental?.identity ?? stage.plugin);
 
 export const holdsPositions = (watermark: Watermark | undefined): boolean =>
   (watermark?.detail as StoredPositions | undefined)?.stream === 1;
@@ -178,7 +175,7 @@ export class SourceStream {
     const detail: StoredPositions = { stream: 1, splits, own: watermark?.detail };
     return {
       ...recordStage(source, run.job.secrets),
-      identity: sourceIdentity(source),
+      identity: identityOf(source),
       conclusion: { watermark: { value, detail }, acknowledge },
     };
   }

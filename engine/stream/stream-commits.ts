@@ -12,7 +12,9 @@ import { abandonLetters } from '../dlq/keep-edits.js';
 import { letterFolder } from '../dlq/letter.js';
 import { FaultError, toFault } from '../fault.js';
 import { stagesOf } from '../plan/plan.js';
-import type { Plan, PlannedAggregate } from '../plan/plan.js';
+import type { DraftPlan, Plan, PlannedAggregate } from '../plan/plan.js';
+import { belowSource } from '../positions/align.js';
+import { reloadsOf } from '../positions/recall.js';
 import { recordSuccess, supersededLetters } from '../run/conclude.js';
 import { finishDecided } from '../run/finish-decided.js';
 import { stagingFolder } from '../run/folders.js';
@@ -27,9 +29,8 @@ import type { Sessions } from '../runtime/sessions.js';
 import { lockName, RESUMABLE } from '../state/run-record.js';
 import type { Records } from '../state/state-store.js';
 import type { WatermarkRecord } from '../state/watermarks.js';
-import { splitCopyId } from './copy-id.js';
 import { RejectWindow } from './reject-window.js';
-import { holdsPositions, memoryOf, sourceIdentity } from './source-stream.js';
+import { holdsPositions, memoryOf } from './source-stream.js';
 import type { SourceStream } from './source-stream.js';
 import { windowFiles } from './window-clocks.js';
 
@@ -43,12 +44,14 @@ const incompatible = (stage: string, message: string, hint: string): FaultError 
 export class StreamCommits {
   readonly #submission: Submission;
   readonly #run: Run;
+  readonly #draft: DraftPlan;
   readonly #rejects: RejectWindow;
   #sources: readonly SourceStream[] = [];
   #stored = new Map<string, WatermarkRecord>();
   #isFirst = true;
 
-  constructor(submission: Submission, run: Run) {
+  constructor(submission: Submission, run: Run, draft: DraftPlan) {
+    this.#draft = draft;
     this.#submission = submission;
     this.#run = run;
     this.#rejects = new RejectWindow(run.job.settings.rejects);
@@ -96,36 +99,33 @@ export class StreamCommits {
   /** Loads what the sources remember, before any of them is set up. */
   async load(): Promise<void> {
     this.#stored = await this.#read(this.#run.store);
-    for (const [stage, { watermark }] of this.#stored) this.#run.memories.set(stage, memoryOf(watermark));
+    for (const [stage, { watermark, history }] of this.#stored)
+      this.#run.memories.set(stage, { ...memoryOf(watermark), ...reloadsOf(history) });
   }
 
-  /** Refuses an edit of the job that the stored positions or windows can't follow. */
+  /** Refuses a source that seems to have been given another id, which would start it anew. */
+  assertNoneRenamed(): void {
+    const sources = stagesOf(this.#draft, 'source').filter(({ traits }) => traits.unbounded);
+    const orphan = [...this.#stored.values()].find(
+      ({ stage, watermark }) => holdsPositions(watermark) && !sources.some(({ id }) => id === stage),
+    );
+    const unplaced = sources.find(({ id }) => !this.stored(id));
+    if (!orphan || !unplaced) return;
+    const hint = `name it "${orphan.stage}" again to go on from there, or drop those positions with \`jdf state reset\``;
+    throw incompatible(unplaced.id, `it has no positions, and those of "${orphan.stage}" have no stage`, hint);
+  }
+
+  /** Refuses an edit of the job that the stored windows can't follow. */
   recall(plan: Plan, sources: readonly SourceStream[], windows: readonly PlannedAggregate[]): void {
     this.#sources = sources;
     const differs = (id: string, identity: string): boolean =>
       (this.#stored.get(id)?.identity ?? identity) !== identity;
-    for (const { source } of sources) {
-      if (differs(source.id, sourceIdentity(source))) {
-        const hint =
-          'undo the edit, go on from a place of your choice with `jdf state set`, or start again after `jdf state reset`';
-        throw incompatible(source.id, 'it no longer reads what its positions were made with', hint);
-      }
-      const orphan = [...this.#stored.values()].find(
-        ({ stage, watermark }) => holdsPositions(watermark) && !sources.some((each) => each.source.id === stage),
-      );
-      if (orphan && !this.#stored.has(source.id)) {
-        const hint = `name it "${orphan.stage}" again to go on from there, or drop those positions with \`jdf state reset\``;
-        throw incompatible(source.id, `it has no positions, and those of "${orphan.stage}" have no stage`, hint);
-      }
-    }
     for (const { id } of windows.filter((stage) => differs(stage.id, stateIdentity(plan, stage)))) {
       const hint = "undo the edit, or drop the stage's open windows with `jdf state reset`";
       throw incompatible(id, 'its open windows were made with other options or columns', hint);
     }
     for (const { source } of sources.filter((each) => !holdsPositions(this.stored(each.source.id)))) {
-      const below = plan.graph.below(
-        ...stagesOf(plan, 'source').flatMap(({ id }) => (splitCopyId(id).stage === source.id ? [id] : [])),
-      );
+      const below = belowSource(plan, source.id);
       for (const { id } of windows.filter((stage) => below.has(stage.id) && this.#stored.has(stage.id))) {
         const effect = 'so a row that it gives again is late or counts twice; `jdf state reset` drops the windows too';
         this.#run.log.warn(`its windows were kept while "${source.id}" starts at a new place, ${effect}`, id);
@@ -159,7 +159,7 @@ export class StreamCommits {
   async open(frozen: Frozen): Promise<RunState> {
     const run = this.#run;
     if (run.batch?.state) return run.batch.state;
-    const batch = new Run({ ...this.#submission, request: {} }, run.key, run.id);
+    const batch = new Run({ ...this.#submission, request: { appendAgain: run.request.appendAgain } }, run.key, run.id);
     await batch.create(frozen);
     run.batch = batch;
     return batch.restoreState();
@@ -176,12 +176,14 @@ export class StreamCommits {
   async publish(whole: Plan, sessions: Sessions, conclude: () => Promise<SourceRecord[]>): Promise<void> {
     const run = this.#run;
     const batch = run.batch!;
-    const [frozen, state] = [batch.record!.frozen!, batch.state!];
+    const state = batch.state!;
     state.ledger.checkBalance(whole);
     this.#judgeRejects(state.ledger);
-    // A sink with no rows is left alone, but for the first commit of all, which creates the targets.
-    const isNew = this.#sources.every(({ source }) => !holdsPositions(this.stored(source.id)));
-    const sinks = stagesOf(whole, 'sink').filter(({ id }) => isNew || state.ledger.of(id).rowsOut > 0);
+    // A sink with no rows is left alone, unless this is the first commit that its target takes part in.
+    const isFirst = this.#sources.every(({ source }) => !holdsPositions(this.stored(source.id)));
+    const isNew = (id: string): boolean =>
+      [...this.#stored.values()].some(({ history }) => history?.deliveries?.[id]?.isNew);
+    const sinks = stagesOf(whole, 'sink').filter(({ id }) => isFirst || isNew(id) || state.ledger.of(id).rowsOut > 0);
     const plan = { ...whole, stages: new Map(sinks.map((sink) => [sink.id, sink])) };
     await batch.recordCheckpoint({ ...(await state.capture([])), retries: [], warnings: [] }, sessions.signal);
     crashPoint('drained');
@@ -195,14 +197,13 @@ export class StreamCommits {
         prepare: async () => {
           const settles = this.#isFirst ? await supersededLetters(batch) : [];
           const about = { commitId: batch.id, keepExisting: false, settles };
-          const { decision, publication } = await prepareDecision({ plan, frozen, state, sessions }, about);
-          const sources = await conclude();
-          const concluded = windowFiles(sources.map(({ conclusion }) => conclusion.watermark));
+          const prepared = await prepareDecision({ run: batch, plan, draft: this.#draft, sessions, conclude }, about);
+          const concluded = windowFiles(prepared.decision.sources.map(({ conclusion }) => conclusion.watermark));
           await files?.uploadWindows(
             run.key.job,
             concluded.filter((file) => !windows.includes(file)),
           );
-          return { decision: { ...decision, sources }, publication };
+          return prepared;
         },
         alongside: async (records) => {
           await records.runs.update(run.record!, { checkpoint: this.#totals(state.ledger) });

@@ -1,7 +1,11 @@
+import { createHash } from 'node:crypto';
 import { JdfError } from '../../../sdk/index.js';
-import type { Dialect, Session, TableColumn, TableName } from '../dialect.js';
-import { findTable } from '../names.js';
+import type { Dialect, ListedTable, Session, TableColumn, TableName } from '../dialect.js';
+import { findTable, tableLabel } from '../names.js';
 import { boundText, columnList, joinSql, quoteTable, sql } from '../sql.js';
+import type { Sql } from '../sql.js';
+import { tableOf } from './options.js';
+import type { PublishContext } from './publish.js';
 import { createStatement } from './shape-table.js';
 
 const COMMIT_TABLE = 'jdf_commits';
@@ -11,20 +15,35 @@ const KEPT_MS = 90 * 864e5;
 /** What the target took of a commit. `refused` lists rows by their index in it. */
 export type Receipt = { readonly version: 1; readonly rows: number; readonly refused: readonly number[] };
 
+type Writer = Pick<PublishContext, 'job' | 'stage' | 'table' | 'purpose' | 'options' | 'target'>;
+
+const digest = (...parts: unknown[]): string =>
+  createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 20);
+
+/** The table's own name, with a schema only where the job gives one: a table that is yet to be made has no other. */
+export const writtenName = (writer: Writer): string =>
+  tableLabel({ schema: tableOf(writer).schema?.toLowerCase(), name: writer.target.table.name });
+
 /** The table beside the target that records each commit in the same transaction as its rows. */
 export class CommitLog {
   readonly #dialect: Dialect;
+  readonly #writer: Writer;
   readonly #name: TableName;
   readonly #table: string;
+  /** Digests of the target's name, and of who writes it. A receipt holds both. */
+  readonly #marks: readonly [target: string, writer: string];
 
-  constructor(dialect: Dialect, target: TableName) {
+  constructor(dialect: Dialect, writer: Writer) {
+    const { job, stage, table, purpose, target } = writer;
     this.#dialect = dialect;
-    this.#name = { schema: target.schema, name: COMMIT_TABLE };
+    this.#writer = writer;
+    this.#name = { schema: target.table.schema, name: COMMIT_TABLE };
     this.#table = quoteTable(dialect, this.#name);
+    this.#marks = [digest(target.table.name), digest(job, stage, table, purpose === 'backfill')];
   }
 
-  async exists(session: Session): Promise<boolean> {
-    return findTable(this.#name, await session.listTables()) !== undefined;
+  isAmong(tables: readonly ListedTable[]): boolean {
+    return findTable(this.#name, tables) !== undefined;
   }
 
   async create(session: Session): Promise<void> {
@@ -47,22 +66,56 @@ export class CommitLog {
   }
 
   /** Also forgets the stage's old commits: every run finishes an open commit before it makes another. */
-  async record(session: Session, id: string, job: string, stage: string, receipt: Receipt): Promise<void> {
-    const now = Date.now();
-    const values = [id, job, stage, new Date(now).toISOString(), JSON.stringify(receipt)].map((text) => [
-      boundText(text),
-    ]);
-    const names = columnList(
-      this.#dialect,
-      COLUMNS.map((name) => ({ name })),
-    );
+  async record(session: Session, id: string, receipt: Receipt): Promise<void> {
+    const { job, stage } = this.#writer;
     // Deleted by key, so that no other job's rows are locked. Read before the insert, because where a read waits for
     // locks, two sinks would each wait for the other's new row.
     const { rows } = await session.query(
       sql`select commit_id from ${this.#table} where job = ${boundText(job)} and stage = ${boundText(stage)}
-        and committed_at < ${boundText(new Date(now - KEPT_MS).toISOString())}`,
+        and committed_at < ${boundText(new Date(Date.now() - KEPT_MS).toISOString())}`,
+    );
+    await this.#insert(session, id, stage, JSON.stringify({ ...receipt, target: this.#marks.join(':') }));
+    for (const [old] of rows.slice(0, 100)) await this.forget(session, old!);
+  }
+
+  /** Whether this stage has committed to the target, and whether any other has. Version 0.1.0 named no target. */
+  async writers(session: Session): Promise<{ own: boolean; others: boolean }> {
+    const { job, stage } = this.#writer;
+    const names = (mark: string): Sql => sql`receipt like ${boundText(`%"target":"${mark}%`)}`;
+    const own = names(this.#marks.join(':'));
+    const unnamed = sql`job = ${boundText(job)} and stage = ${boundText(stage)} and not (${names('')})`;
+    const { rows } = await session.query(
+      sql`select count(case when ${own} or (${unnamed}) then 1 end),
+        count(case when ${names(this.#marks[0])} and not (${own}) then 1 end) from ${this.#table}`,
+    );
+    return { own: Number(rows[0]![0]) > 0, others: Number(rows[0]![1]) > 0 };
+  }
+
+  /** A part of the target's record. These rows have no stage, and are never too old. */
+  async part(session: Session, index: number): Promise<string | undefined> {
+    const id = boundText(this.#partId(index));
+    return (
+      (await session.query(sql`select l.receipt from ${this.#table} l where commit_id = ${id}`)).rows[0]?.[0] ??
+      undefined
+    );
+  }
+
+  async replaceParts(session: Session, stored: number, parts: readonly string[]): Promise<void> {
+    for (let index = 0; index < stored; index++) await this.forget(session, this.#partId(index));
+    for (const [index, text] of parts.entries()) await this.#insert(session, this.#partId(index), '', text);
+  }
+
+  #partId(index: number): string {
+    const { job, stage, table, target } = this.#writer;
+    return `target-${digest(job, stage, table, target.table.name)}-${index}`;
+  }
+
+  async #insert(session: Session, id: string, stage: string, receipt: string): Promise<void> {
+    const values = [id, this.#writer.job, stage, new Date().toISOString(), receipt].map((text) => [boundText(text)]);
+    const names = columnList(
+      this.#dialect,
+      COLUMNS.map((name) => ({ name })),
     );
     await session.query(sql`insert into ${this.#table} (${names}) values (${joinSql(values, ', ')})`);
-    for (const [old] of rows.slice(0, 100)) await this.forget(session, old!);
   }
 }

@@ -9,6 +9,9 @@ import type { Receipt } from './commit-log.js';
 import { writeRows } from './modes.js';
 import type { SinkOptions } from './options.js';
 import { shapeTable } from './shape-table.js';
+import { TargetRecord } from './target-record.js';
+import type { Facts } from './target-record.js';
+import { findPresent } from './target.js';
 import type { Target } from './target.js';
 
 export interface Resources {
@@ -22,16 +25,28 @@ export type PublishContext = SinkContext<SinkOptions, ConnectionOptions, Resourc
 /** An unbounded job only ever repeats its last commit. The others guard against a process that has lost its lock. */
 const KEPT_COMMITS = 20;
 
+/** The stage as it would be written for an input that is all there is. */
+function replacing(context: PublishContext): PublishContext {
+  const { target, options } = context;
+  if (target.mode === 'append') return { ...context, target: { ...target, mode: 'replace' } };
+  return { ...context, options: { ...options, detect_deletes: true } };
+}
+
 /** Writes the rows and the commit's id in one transaction. Any error but a passing one means that neither is there. */
 export async function publish(commit: Commit, context: PublishContext): Promise<void> {
   const { target, signal } = context;
   const { pool, published } = context.resources;
   const { dialect } = pool;
-  const log = new CommitLog(dialect, target.table);
+  const log = new CommitLog(dialect, context);
+  const kept = new TargetRecord(pool, log, target.table);
   // Until the log has been read, an earlier attempt may have committed.
   let inDoubt = true;
 
   const transact = async (session: Session): Promise<Receipt> => {
+    const look = async (): Promise<Facts | undefined> =>
+      commit.record && findPresent(await session.listTables(), target) ? kept.facts(session) : undefined;
+    // Shaping the table may change its id.
+    const early = dialect.transactionalDdl ? undefined : await look();
     const shaped = dialect.transactionalDdl ? undefined : await shapeTable(session, dialect, target);
     // This waits for an earlier attempt that is still committing.
     await session.beginWrite(target.table);
@@ -41,10 +56,22 @@ export async function publish(commit: Commit, context: PublishContext): Promise<
       return earlier;
     }
     inDoubt = false;
+    const before = commit.record && (await kept.read(session, shaped ? early : await look()));
+    const record = before && commit.record!(before.record);
     const table = shaped ?? (await shapeTable(session, dialect, target));
-    const refused = await writeRows({ session, dialect, table, commit, context });
+    const refused = await writeRows({
+      session,
+      dialect,
+      table,
+      commit,
+      context: commit.replaces ? replacing(context) : context,
+    });
     const receipt = { version: 1, rows: commit.rows - refused.length, refused } as const;
-    await log.record(session, commit.id, context.job, context.stage, receipt);
+    await log.record(session, commit.id, receipt);
+    if (before) {
+      const earlier = commit.replaces ? { ...before, loss: 'was replaced' } : before;
+      await kept.write(session, earlier, record!, target.mode === 'append' ? receipt.rows : undefined);
+    }
     if (published.length >= KEPT_COMMITS) await log.forget(session, published[0]!);
     await session.commit().catch((error: unknown) => {
       inDoubt = !session.isOpen;
@@ -55,7 +82,7 @@ export async function publish(commit: Commit, context: PublishContext): Promise<
 
   let receipt: Receipt;
   try {
-    const logged = (): Promise<boolean> => pool.use(signal, (session) => log.exists(session));
+    const logged = (): Promise<boolean> => pool.use(signal, async (session) => log.isAmong(await session.listTables()));
     if (!(await logged())) {
       inDoubt = false;
       await pool

@@ -1,6 +1,6 @@
 import { ConfigError, didYouMean, typeLabel } from '../../../sdk/index.js';
 import type { Column, ColumnType, Schema } from '../../../sdk/index.js';
-import type { Dialect, DialectName, Session, Table, TableColumn, TableName } from '../dialect.js';
+import type { Dialect, DialectName, ListedTable, Session, Table, TableColumn, TableName } from '../dialect.js';
 import { findColumn, findTable, styleName, tableLabel } from '../names.js';
 import type { Pool } from '../pool.js';
 import { canConvert } from './value-writer.js';
@@ -37,12 +37,18 @@ export type Target = {
 export type Dictionary = Pick<Session, 'listTables' | 'describeTable'> & Partial<Pick<Session, 'query'>>;
 
 /** The table that `inspectTarget` chose. In PostgreSQL, one whose name differs in case is another table. */
+export function findPresent(
+  tables: readonly ListedTable[],
+  { table, dialect }: Pick<Target, 'table' | 'dialect'>,
+): ListedTable | undefined {
+  return findTable(table, dialect === 'postgres' ? tables.filter(({ name }) => name === table.name) : tables);
+}
+
 export async function describeIfPresent(
   session: Dictionary,
-  { table, dialect }: Pick<Target, 'table' | 'dialect'>,
+  target: Pick<Target, 'table' | 'dialect'>,
 ): Promise<Table | undefined> {
-  const tables = await session.listTables();
-  const found = findTable(table, dialect === 'postgres' ? tables.filter(({ name }) => name === table.name) : tables);
+  const found = findPresent(await session.listTables(), target);
   return found && session.describeTable(found);
 }
 

@@ -1,0 +1,251 @@
+// Decides where a source goes on, from its state and from what its targets hold. It changes nothing.
+import { ConfigError } from '../../sdk/index.js';
+import { FaultError, toFault } from '../fault.js';
+import { byAge, isStarted, newHistory, stampOf } from './history.js';
+import type { Delivery, Position } from './history.js';
+import type { Target } from './locate.js';
+import { standingOf, tableOf } from './standing.js';
+import type { Route, Standing } from './standing.js';
+
+export interface Wishes {
+  readonly reload: boolean;
+  readonly appendAgain: boolean;
+  /** The source is above a window, whose open rows are only in the state. */
+  readonly feedsWindows: boolean;
+  isAbandoned(target: Target): boolean;
+}
+
+export interface Start {
+  /** Its history has no deliveries yet. */
+  readonly position: Position;
+  readonly deliveries: Readonly<Record<string, Delivery>>;
+  /** The position that the input is held against, where some target's rows stay and stand on it. */
+  readonly reliesOn: Position | undefined;
+  readonly notes: readonly string[];
+}
+
+export const RELOAD = 'load everything again with `jdf submit --reload`';
+export const ACCEPT = '`jdf state accept JOB`';
+
+export const refusal = (stage: string, message: string, hint: string): FaultError =>
+  new FaultError(toFault(new ConfigError(message, { hint }), stage));
+
+const AS_THEY_ARE = `take the targets as they are with ${ACCEPT}`;
+
+const beginning = (): Position => ({ identity: undefined, watermark: undefined, seen: [], history: newHistory() });
+
+const isShared = ({ target, known }: Standing, route: Route): boolean => {
+  const own = route.copyIn(target)?.history?.deliveries?.[target.sink.id];
+  const before = known?.address.target === target.address.target ? known : own;
+  return target.hasRows && (target.hasOtherWriters || (before ? before.isShared === true : true));
+};
+
+function takeOn(standing: Standing, route: Route, marks: Partial<Delivery>): [string, Delivery] {
+  const { target } = standing;
+  const holds = stampOf(route.copyIn(target)?.history);
+  return [
+    target.sink.id,
+    { address: target.address, holds, isNew: true, isShared: isShared(standing, route), ...marks },
+  ];
+}
+
+const wouldRepeat = ({ appends }: Target, { appendAgain }: Wishes): boolean => appends && !appendAgain;
+
+function reloading(standings: readonly Standing[], route: Route, wishes: Wishes): Start {
+  const { id, traits } = route.source;
+  if (traits.reloadable === false) {
+    const hint = 'leave --reload out, or start at what it has now after `jdf state reset JOB`';
+    throw refusal(id, "what it has read may be gone, so it can't be loaded again", hint);
+  }
+  const deliveries = standings.map((standing) => {
+    const { target, known } = standing;
+    const { sink, label, hasRows, isVisible } = target;
+    const isSole = !isShared(standing, route) && !known?.isSeries;
+    // A change stream brings its own truncate, and any other stream never has all of its rows in one commit.
+    const mayReplace = sink.traits.canReplace && !traits.changes && !(traits.unbounded && sink.traits.idempotent);
+    const replaces = mayReplace && isSole;
+    if (!replaces && wouldRepeat(target, wishes) && (hasRows || known?.isSeries || (!isVisible && known))) {
+      const why = mayReplace ? 'may have rows that this load would not bring back' : "can't be emptied";
+      const hint = "remove this job's rows from it, and submit with --reload --append-again";
+      throw refusal(sink.id, `${label} ${why}, and appending everything would double its rows`, hint);
+    }
+    return takeOn(standing, route, { reloads: true, replaces });
+  });
+  const notes = standings
+    .filter((standing) => isShared(standing, route) && standing.target.sink.traits.idempotent && !traits.changes)
+    .map(({ target }) => `${target.label} may have rows from elsewhere, so none is removed; see \`jdf verify\``);
+  return { position: beginning(), deliveries: Object.fromEntries(deliveries), reliesOn: undefined, notes };
+}
+
+function newestOf(stored: Position, route: Route): Position {
+  const copies = route.targets.flatMap((target) => route.copyIn(target) ?? []);
+  return copies.reduce((best, each) => (byAge(each, best) > 0 ? each : best), stored);
+}
+
+/** The position that suits the most targets, and how each stands to it. */
+function bestPosition(stored: Position, route: Route, copiesTables: boolean): [Position, Standing[]] {
+  const against = (position: Position): [Position, Standing[]] => [
+    position,
+    route.targets.map((target) => standingOf(target, position, route)),
+  ];
+  const newest = against(newestOf(stored, route));
+  if (newest[1].every(({ kind }) => kind === 'current')) return newest;
+  // A commit that reached only some of its targets.
+  const own = against(stored);
+  if (stored.history && own[1].every(({ kind }) => kind === 'current' || kind === 'ahead')) return own;
+  const [oldest] = newest[1].flatMap((each) => (each.kind === 'behind' ? each.copy : [])).toSorted(byAge);
+  return oldest && !copiesTables ? against(oldest) : newest;
+}
+
+function assertCanBeReadAgain({ traits }: Route['source'], lacking: Standing): void {
+  if (traits.reloadable !== false) return;
+  const { target } = lacking;
+  const message = `${target.label} ${reasonOf(lacking)}, and what earlier runs read can't be read again`;
+  throw refusal(target.sink.id, message, `restore the target, or go on without those rows after ${ACCEPT}`);
+}
+
+const reasonOf = (standing: Standing): string =>
+  standing.kind === 'unloaded' ? standing.reason : 'is behind the other targets';
+
+/** Throws for a target that appends, and would get rows again. */
+function assertNoRepeat({ target }: Standing, cause: string, wishes: Wishes, wayOn = AS_THEY_ARE): void {
+  if (!wouldRepeat(target, wishes) || (target.isVisible && !target.hasRows)) return;
+  throw refusal(
+    target.sink.id,
+    `${cause}, and ${target.label} would get rows that it already has`,
+    `${RELOAD}; or ${wayOn}`,
+  );
+}
+
+/** Whether rows that the target got are about to be read for it a second time. */
+function hasOwnRows(standing: Standing, route: Route): boolean {
+  const copy = route.copyIn(standing.target);
+  const { kind, known, target } = standing;
+  const isSameTarget = known?.address.target === target.address.target && known.holds !== '';
+  return kind !== 'unloaded' || isSameTarget || (copy !== undefined && isStarted(copy));
+}
+
+/** The same server under another path may well be the same place, and nothing can tell. */
+function assertNotMoved({ target, known }: Standing, wishes: Wishes): void {
+  const isMoved = known?.address.server === target.address.server && known.address.target !== target.address.target;
+  if (!isMoved || target.isVisible || !wouldRepeat(target, wishes)) return;
+  throw refusal(
+    target.sink.id,
+    `${target.label} is not where the earlier rows were sent`,
+    `send it all rows with --append-again, or only new ones after ${ACCEPT}`,
+  );
+}
+
+function loadFromStart(standings: readonly Standing[], from: Position, route: Route, wishes: Wishes): Start {
+  const { id, traits } = route.source;
+  const lacking = standings.filter(({ kind }) => kind === 'unloaded' || kind === 'behind');
+  const wasRead = isStarted(from);
+  const canRepeat = traits.reloadable !== false && (wasRead || !traits.consumes);
+  if (wasRead) assertCanBeReadAgain(route.source, lacking[0]!);
+  const cause = wasRead
+    ? `"${id}" has to be read from its start, because ${lacking[0]!.target.label} ${reasonOf(lacking[0]!)}`
+    : `"${id}" has no position`;
+  for (const standing of canRepeat ? standings : []) {
+    if (hasOwnRows(standing, route))
+      assertNoRepeat(standing, cause, wishes, wasRead ? AS_THEY_ARE : 'add them once more with --append-again');
+    if (wasRead) assertNotMoved(standing, wishes);
+  }
+  const wasLoaded = wasRead || from.history?.wasReset || route.targets.some(({ wasWritten }) => wasWritten);
+  const deliveries = standings.map((standing) =>
+    takeOn(standing, route, {
+      reloads: canRepeat && wasLoaded,
+      isUnexplained: canRepeat && standing.target.hasRows && wouldRepeat(standing.target, wishes),
+    }),
+  );
+  return {
+    position: beginning(),
+    deliveries: Object.fromEntries(deliveries),
+    reliesOn: wasRead && lacking.length < standings.length ? from : undefined,
+    notes: wasRead
+      ? lacking.map((each) => `${each.target.label} ${reasonOf(each)}, so it is loaded from the start`)
+      : [],
+  };
+}
+
+/** `tables` are those of an unbounded source that are copied again while its position stays. */
+function goOn(
+  standings: readonly Standing[],
+  position: Position,
+  tables: ReadonlySet<string | undefined>,
+  route: Route,
+  wishes: Wishes,
+): Pick<Start, 'deliveries' | 'notes'> {
+  const notes: string[] = [];
+  const deliveries = standings.map((standing): [string, Delivery] => {
+    const { target, known } = standing;
+    if (tables.has(tableOf(target))) {
+      if (standing.kind !== 'current') {
+        assertCanBeReadAgain(route.source, standing);
+        notes.push(`${target.label} ${reasonOf(standing)}, so its table is copied again`);
+      }
+      if (hasOwnRows(standing, route)) assertNoRepeat(standing, 'its table has to be copied again', wishes);
+      return takeOn(standing, route, { reloads: true, isUnexplained: target.hasRows && wouldRepeat(target, wishes) });
+    }
+    if (standing.kind === 'ahead') {
+      const [own, others] = [standing.copy.history!, position.history];
+      const isAhead = stampOf({ ...own, serial: own.serial - 1 }) === stampOf(others) && wishes.isAbandoned(target);
+      if (!isAhead) assertNoRepeat(standing, 'the other targets are behind', wishes);
+      return takeOn(standing, route, { isAhead: isAhead && wouldRepeat(target, wishes) });
+    }
+    const isSeries = (standing.kind === 'current' && standing.isSeries) || known?.isSeries;
+    // A stream doesn't measure a target of many files at each commit.
+    const isMeasured = !route.source.traits.unbounded || target.sink.traits.delivery === 'atomic';
+    const isUnexplained =
+      (known?.isUnexplained || (known && target.hasGrown && isMeasured)) && wouldRepeat(target, wishes);
+    const [sink, taken] = takeOn(standing, route, {
+      isSeries,
+      isUnexplained: isUnexplained && !route.source.traits.consumes,
+    });
+    const { reloads, replaces, isNew, isAhead } = known ?? {};
+    const stays = known?.holds === taken.holds && !(standing.kind === 'current' && standing.isSeries);
+    return [
+      sink,
+      { ...taken, reloads, replaces, isAhead: isAhead && !wishes.appendAgain, isNew: stays ? isNew : true },
+    ];
+  });
+  return { deliveries: Object.fromEntries(deliveries), notes };
+}
+
+export function chooseStart(stored: Position, route: Route, wishes: Wishes): Start {
+  const { id, traits } = route.source;
+  const byTable = traits.unbounded === true && traits.manyTables === true;
+  const [position, standings] = bestPosition(stored, route, byTable && !!traits.changes && traits.reloadable !== false);
+  if (wishes.reload) return reloading(standings, route, wishes);
+
+  if (stored.history?.wasAccepted && isStarted(newestOf(stored, route))) {
+    const deliveries = Object.fromEntries(standings.map((standing) => takeOn(standing, route, {})));
+    return { position: newestOf(stored, route), deliveries, reliesOn: undefined, notes: [] };
+  }
+
+  const lacking = standings.filter(({ kind }) => kind === 'unloaded' || kind === 'behind');
+  const keepsPosition = byTable && isStarted(position) && lacking.length < standings.length;
+  if (lacking.length > 0 && !keepsPosition) return loadFromStart(standings, position, route, wishes);
+
+  const { deliveries, notes } = goOn(
+    standings,
+    position,
+    new Set(lacking.map(({ target }) => tableOf(target))),
+    route,
+    wishes,
+  );
+  if (position === stored) return { position, deliveries, reliesOn: position, notes };
+  const holder = route.targets.find((target) => route.copyIn(target) === position)!;
+  const isBehind = byAge(position, stored) < 0;
+  const found = `${holder.label} is ${isBehind ? 'behind' : 'ahead of'} the state`;
+  if (wishes.feedsWindows) throw refusal(id, `${found}, whose open windows belong to another position`, RELOAD);
+  if (isBehind && traits.consumes) {
+    const hint = `${traits.reloadable === false ? 'restore the target' : RELOAD}, or go on without those rows after ${ACCEPT}`;
+    throw refusal(holder.sink.id, `${found}, and the input that it lacks has been taken away`, hint);
+  }
+  return {
+    position,
+    deliveries,
+    reliesOn: position,
+    notes: [`${found}, so "${id}" goes on from its position`, ...notes],
+  };
+}

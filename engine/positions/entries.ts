@@ -1,0 +1,107 @@
+// What a commit leaves in the record of each of its targets, as it is drawn up with the decision.
+import type { Commit } from '../../sdk/index.js';
+import type { Decision, SinkRecord, SourceRecord } from '../commit/decision.js';
+import { blaming } from '../fault.js';
+
+import type { DraftPlan, Plan, PlannedSink } from '../plan/plan.js';
+import type { Run } from '../run/run.js';
+import type { Ledger } from '../runtime/ledger.js';
+import type { Sessions } from '../runtime/sessions.js';
+import { copyId, splitCopyId } from '../stream/copy-id.js';
+import { paramDigests, rememberingSources } from './align.js';
+import type { History } from './history.js';
+import { appends, locate } from './locate.js';
+import { nextHistory } from './next-history.js';
+import { judgeAppend, paramsDigest } from './repeats.js';
+import { digestOfRows } from './rows-digest.js';
+import type { Append } from './target-record.js';
+
+export interface Entry {
+  readonly address: string;
+  readonly keepsRecord: boolean;
+  /** By source: the stamp of the position that the target must still hold. Its rows follow on from that. */
+  readonly follows: Readonly<Record<string, string>>;
+  readonly append?: Append;
+  /** The commit takes the place of the target's rows. */
+  readonly replaces?: boolean;
+  /** The target has the commit's rows already, and gets only the entry. */
+  readonly isPassedOver?: boolean;
+}
+
+/** By source: as the state has them before the commit. */
+export type Histories = ReadonlyMap<string, History>;
+
+export async function historiesOf({ store, key }: Run): Promise<Histories> {
+  const stored = key.purpose === 'run' ? await store.watermarks.listConcealed(key.job) : [];
+  return new Map(
+    stored.flatMap(({ stage, table, history }) => (table === key.table && history ? [[stage, history]] : [])),
+  );
+}
+
+/** Throws where the commit would repeat an append. Undefined for a sink that needs no record. */
+export async function drawUpEntry(
+  { run, sessions, plan, histories }: { run: Run; sessions: Sessions; plan: Plan; histories: Histories },
+  { sink, commit, frozenTarget }: { sink: PlannedSink; commit: Commit; frozenTarget: SinkRecord['target'] },
+): Promise<Entry | undefined> {
+  const bySource = [...histories].flatMap(([source, { deliveries = {} }]) =>
+    Object.hasOwn(deliveries, sink.id) ? [[source, deliveries[sink.id]!] as const] : [],
+  );
+  const deliveries = bySource.map(([, delivery]) => delivery);
+  const isStream = run.record!.parent !== undefined;
+  const isDoubtful = deliveries.some(({ isUnexplained, isAhead }) => isUnexplained || isAhead);
+  const isJudged = commit.rows > 0 && (isDoubtful || (appends(sink) && !isStream && run.key.purpose !== 'replay'));
+  if (!isJudged && deliveries.length === 0) return undefined;
+  const follows = Object.fromEntries(bySource.map(([source, { holds }]) => [source, holds]));
+  const replaces = deliveries.some((each) => each.replaces) || undefined;
+  if (!isJudged)
+    return {
+      address: deliveries[0]!.address.target,
+      keepsRecord: deliveries[0]!.address.keepsRecord,
+      follows,
+      replaces,
+    };
+
+  return blaming(sink.id, async () => {
+    const target = await locate(run, sessions, sink);
+    const append: Append | undefined = isStream
+      ? undefined
+      : [run.id, paramsDigest(run), await digestOfRows(run.state!, sink.id, sink.output.toJSON())];
+    const session = await sessions.sink(sink, sink.output, frozenTarget);
+    const reason = await judgeAppend(run, plan, { target, commit, session, append, deliveries });
+    if (reason !== undefined && !run.follows) run.log.warn(`${target.label} ${reason}, so it is passed over`, sink.id);
+    const { address } = target;
+    return {
+      address: address.target,
+      keepsRecord: address.keepsRecord,
+      follows,
+      append,
+      replaces,
+      isPassedOver: reason !== undefined,
+    };
+  });
+}
+
+/** The sources' records, each with its history as it will be once the commit is published. */
+export function withHistories(
+  { sources, sinks }: Pick<Decision, 'sources' | 'sinks'>,
+  { draft, histories, ledger }: { draft: DraftPlan; histories: Histories; ledger: Ledger },
+): SourceRecord[] {
+  const taking = new Map(
+    sinks.flatMap(({ id, entry }) =>
+      entry ? [[id, { keepsRecord: entry.keepsRecord, hasRows: ledger.of(id).rowsOut > 0 }] as const] : [],
+    ),
+  );
+  return sources.map((record) => {
+    const source = rememberingSources(draft).find(({ id }) => id === record.id);
+    const history = histories.get(record.id);
+    if (!source || !history) return record;
+    const hasReloaded = (sink: string): boolean => {
+      const { table } = splitCopyId(sink);
+      return table === undefined || ledger.of(copyId(source.id, table)).rowsIn > 0;
+    };
+    return {
+      ...record,
+      history: nextHistory(history, { sinks: taking, params: paramDigests(draft, source), hasReloaded }),
+    };
+  });
+}

@@ -1,0 +1,90 @@
+// Writes a target's record as a commit is published.
+import { JdfError } from '../../sdk/index.js';
+import type { Commit, Sink } from '../../sdk/index.js';
+import type { SinkRecord } from '../commit/decision.js';
+import type { DecidedCommit } from '../commit/roll-forward.js';
+import { blaming } from '../fault.js';
+import type { BoundStage } from '../plan/bind-stages.js';
+import type { SinkSession } from '../runtime/sessions.js';
+import type { StoredTarget, TargetKey } from '../state/targets.js';
+import { stampOf } from './history.js';
+import type { Position } from './history.js';
+import { lossOf, stateOf } from './locate.js';
+import { decodeRecord, encodeRecord } from './target-record.js';
+
+/** Years of daily runs, in a few hundred kilobytes. */
+const KEPT_APPENDS = 10_000;
+
+export interface Keeping {
+  /** For a sink that stores the record with its rows. */
+  readonly inTarget?: Commit['record'];
+  /** For any other sink, once it has published: what the state store is to keep. */
+  forState(): Promise<[TargetKey, StoredTarget] | undefined>;
+}
+
+/** The positions of the sink's sources once the commit is published. The state still has those from before it. */
+async function nextPositions(
+  { store, run, decision }: DecidedCommit,
+  sink: SinkRecord,
+): Promise<Map<string, Position>> {
+  const positions = new Map<string, Position>();
+  for (const { id, identity, history, conclusion } of decision.sources) {
+    if (!history || !Object.hasOwn(sink.entry!.follows, id)) continue;
+    const before = await store.watermarks.position({ job: run.job, table: run.table, stage: id });
+    const forgotten = new Set(conclusion.forget);
+    const seen = [...new Set([...before.seen.filter((mark) => !forgotten.has(mark)), ...(conclusion.seen ?? [])])];
+    positions.set(id, { identity, history, seen, watermark: conclusion.watermark ?? before.watermark });
+  }
+  return positions;
+}
+
+/** Makes the decision void, and throws, where the target is not as the run found it. */
+function recordAfter(
+  stored: string | undefined,
+  { job, publication }: DecidedCommit,
+  { id, entry, traits }: SinkRecord,
+  next: ReadonlyMap<string, Position>,
+): string {
+  const { follows, append, replaces } = entry!;
+  const before = decodeRecord(stored, job.secrets);
+  const positions = new Map(Object.entries(before.positions));
+  for (const [source, stamp] of Object.entries(follows)) {
+    // By its stamp, because the source may have had another id.
+    const held = [...positions].find(([, { history }]) => stampOf(history) === stamp)?.[0];
+    if (stamp === '' ? positions.has(source) : held === undefined) {
+      publication.isVoid = true;
+      throw new JdfError(`${traits.label ?? 'the target'} was dropped, emptied or loaded from elsewhere meanwhile`);
+    }
+    const position = next.get(source);
+    if (position === undefined) continue;
+    if (held !== undefined) positions.delete(held);
+    if (position.history!.deliveries![id]!.holds !== '') positions.set(source, position);
+  }
+  const appends = [...(replaces ? [] : before.appends), ...(append ? [append] : [])].slice(-KEPT_APPENDS);
+  return encodeRecord({ version: 1, positions: Object.fromEntries(positions), appends }, job.secrets);
+}
+
+export async function keepRecord(
+  decided: DecidedCommit,
+  bound: BoundStage<Sink>,
+  sink: SinkRecord,
+  session: SinkSession,
+): Promise<Keeping> {
+  const { store, run, sessions } = decided;
+  if (sink.entry === undefined) return { forState: async () => undefined };
+  const next = await nextPositions(decided, sink);
+  const after = (stored: string | undefined): string => recordAfter(stored, decided, sink, next);
+  if (sink.entry.keepsRecord) return { inTarget: after, forState: async () => undefined };
+
+  const key = { job: run.job, table: run.table, stage: sink.id, address: sink.entry.address };
+  // Listing many files would slow every commit of a stream.
+  const isMeasured = run.parent === undefined || sink.traits.delivery === 'atomic';
+  const look = (): ReturnType<typeof stateOf> => stateOf(sessions, bound, session);
+  const stored = await store.targets.get(key);
+  const isLost = isMeasured && stored?.size && lossOf(await look(), stored.size);
+  const record = await blaming(sink.id, async () => after(isLost ? undefined : stored?.record));
+  const hasRows = decided.state.ledger.of(sink.id).rowsOut > 0;
+  return {
+    forState: async () => [key, { record, size: isMeasured ? (await look())?.size : stored?.size || Number(hasRows) }],
+  };
+}

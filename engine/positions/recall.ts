@@ -1,0 +1,36 @@
+import { stagesOf } from '../plan/plan.js';
+import type { DraftPlan } from '../plan/plan.js';
+import type { Run } from '../run/run.js';
+import type { SourceMemory } from '../runtime/sessions.js';
+import { splitCopyId } from '../stream/copy-id.js';
+import { rememberingSources } from './align.js';
+import type { History } from './history.js';
+
+/** What a source is told under `--reload`, until its position has been forgotten. */
+export const RELOADING: SourceMemory = { watermark: undefined, seen: new Set(), reloads: () => true };
+
+export function reloadsOf(history: History | undefined): Pick<SourceMemory, 'reloads' | 'forgotten'> {
+  const waiting = Object.entries(history?.deliveries ?? {}).filter(([, { reloads }]) => reloads);
+  const tables = waiting.map(([sink]) => splitCopyId(sink).table);
+  return {
+    reloads: (table) => tables.some((each) => table === undefined || (each ?? table) === table),
+    forgotten: new Set(history?.forgotten),
+  };
+}
+
+/** Loads what each bounded source remembers, and gives the revisions. The job-wide lock is held. */
+export async function recallSources(run: Run, draft: DraftPlan): Promise<Map<string, string | undefined>> {
+  const revisions = new Map<string, string | undefined>();
+  run.wholeSources.clear();
+  for (const { id, traits } of stagesOf(draft, 'sink'))
+    if (traits.replaces && !traits.allowsPartial)
+      for (const above of draft.graph.above(id)) run.wholeSources.add(above);
+  for (const { id } of run.key.purpose === 'run' ? rememberingSources(draft) : []) {
+    const key = { ...run.key, stage: id };
+    const { watermark, history, revision } = (await run.store.watermarks.get(key)) ?? {};
+    run.memories.set(id, { watermark, seen: await run.store.watermarks.seen(key), ...reloadsOf(history) });
+    if (Object.values(history?.deliveries ?? {}).some(({ replaces }) => replaces)) run.wholeSources.add(id);
+    revisions.set(id, revision);
+  }
+  return revisions;
+}

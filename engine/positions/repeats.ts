@@ -1,0 +1,145 @@
+// An append that would repeat an earlier one doesn't happen.
+import type { Commit } from '../../sdk/index.js';
+import { stagesOf } from '../plan/plan.js';
+import type { Plan, PlannedSink, PlannedSource } from '../plan/plan.js';
+import type { Attempt } from '../run/attempt.js';
+import type { Run } from '../run/run.js';
+import type { SinkSession } from '../runtime/sessions.js';
+import { paramsText } from '../state/run-record.js';
+import { refusal, RELOAD } from './choose-start.js';
+import type { Delivery } from './history.js';
+import { appends, locate, shortDigest } from './locate.js';
+import type { Target } from './locate.js';
+import { overlapOf } from './overlap.js';
+import type { Append } from './target-record.js';
+
+export const paramsDigest = ({ key: { params } }: Run): string | null =>
+  Object.keys(params).length === 0 ? null : shortDigest(paramsText(params));
+
+function sourcesAbove(plan: Plan, { id }: PlannedSink): PlannedSource[] {
+  const above = plan.graph.above(id);
+  return stagesOf(plan, 'source').filter((source) => above.has(source.id));
+}
+
+/** Whether the run reads files or mails again that earlier runs may have loaded one by one. */
+function readsKeptInput({ key, request, record }: Run, plan: Plan, sink: PlannedSink): boolean {
+  const hasVersions = (id: string): boolean =>
+    !!record?.frozen?.sources.find(({ stage }) => stage === id)?.splits.some(({ version }) => version !== undefined);
+  return (
+    (request.fresh === true || key.purpose === 'backfill') &&
+    sourcesAbove(plan, sink).some(({ id, traits }) => (traits.incremental || traits.consumes) && hasVersions(id))
+  );
+}
+
+/** Whether none of the sink's input is known to be new. */
+function readsAgain(run: Run, plan: Plan, sink: PlannedSink): boolean {
+  if (run.key.purpose !== 'run') return run.key.purpose === 'backfill';
+  const givesNew = ({ traits }: PlannedSource): unknown =>
+    traits.incremental || traits.consumes || traits.unbounded || traits.repeatable === false;
+  return !sourcesAbove(plan, sink).some(givesNew) || readsKeptInput(run, plan, sink);
+}
+
+/** A run that only has to leave the target right passes a repeat over. */
+const passesOver = ({ key, request, follows }: Run): boolean =>
+  key.purpose === 'backfill' || request.reload === true || follows !== undefined;
+
+function repeated({ sink, label }: Target, how: string): Error {
+  const hint =
+    'to add them once more, submit with --append-again; if that is always meant, give the sink allow_repeat: true';
+  return refusal(sink.id, `${label} ${how}, so appending would double its rows`, hint);
+}
+
+/** Version 0.1.0 kept no record with a target, but its runs name theirs. */
+async function unrecordedRun({ store, key }: Run, { sink, isVisible, hasRows }: Target): Promise<string | undefined> {
+  if (isVisible && !hasRows) return undefined;
+  for (const { id, purpose, result } of await store.runs.find({
+    ...key,
+    purpose: undefined,
+    statuses: ['succeeded'],
+  })) {
+    const { frozen } = (await store.runs.get(id))!;
+    if (frozen?.addresses || purpose === 'replay' || !result?.stages[sink.id]?.rowsOut) continue;
+    if (frozen?.sinks.some(({ stage, label }) => stage === sink.id && label === sink.traits.label)) return id;
+  }
+  return undefined;
+}
+
+async function runWithSameParams(run: Run, target: Target): Promise<string | undefined> {
+  const params = paramsDigest(run);
+  if (params === null) return undefined;
+  return target.record.appends.findLast((each) => each[1] === params)?.[0] ?? unrecordedRun(run, target);
+}
+
+const wasAbandoned = async ({ store }: Run, id: string): Promise<boolean> =>
+  (await store.runs.find({ id }))[0]?.status === 'abandoned';
+
+/**
+ * Throws before any row is read where the parameters show a repeat. In a run that passes repeats over, it gives the earlier
+ * run if that leaves nothing to do.
+ */
+export async function checkParamsAreNew({ run, sessions }: Attempt, plan: Plan): Promise<string | undefined> {
+  const sinks = stagesOf(plan, 'sink');
+  const earlier: string[] = [];
+  if (run.request.appendAgain || paramsDigest(run) === null) return undefined;
+  for (const sink of sinks.filter((each) => appends(each) && readsAgain(run, plan, each))) {
+    const target = await locate(run, sessions, sink);
+    const id = await runWithSameParams(run, target);
+    if (id === undefined || (await wasAbandoned(run, id))) continue;
+    if (!passesOver(run)) throw repeated(target, `got rows for these parameters from run ${id}`);
+    earlier.push(id);
+  }
+  return earlier.length === sinks.length ? earlier[0] : undefined;
+}
+
+export interface Pending {
+  readonly target: Target;
+  readonly commit: Commit;
+  readonly session: SinkSession;
+  readonly append: Append | undefined;
+  /** Those of the remembering sources above the sink. */
+  readonly deliveries: readonly Delivery[];
+}
+
+async function overlap({ target, commit, session }: Pending): ReturnType<typeof overlapOf> {
+  const { readBack } = target.sink.plugin;
+  return readBack && target.hasRows ? overlapOf(readBack, commit, session) : 'none';
+}
+
+async function judgeWholeInput(run: Run, pending: Pending): Promise<string | undefined> {
+  const { target, append } = pending;
+  const { appends: earlier } = target.record;
+  const [sameRows] = earlier.findLast(([, , rows]) => rows === append![2]) ?? [];
+  const id = sameRows ?? (await runWithSameParams(run, target));
+  const isUnknown = id === undefined && (earlier.length === 0 || target.hasGrown);
+  if (id === undefined && !(isUnknown && (await overlap(pending)) === 'all')) return undefined;
+  const how = `${sameRows || isUnknown ? 'has these very rows' : 'got rows for these parameters'}${id ? ` from run ${id}` : ''}`;
+  if (passesOver(run) || (sameRows && (await wasAbandoned(run, sameRows)))) return how;
+  throw repeated(target, how);
+}
+
+/** Throws for a repeat, or says why the sink is passed over: its target has the rows, which is all that was asked. */
+export async function judgeAppend(run: Run, plan: Plan, pending: Pending): Promise<string | undefined> {
+  const { target, append, deliveries } = pending;
+  const { sink, label } = target;
+  if (run.request.appendAgain || run.key.purpose === 'replay' || deliveries.some(({ replaces }) => replaces))
+    return undefined;
+  const reason = readsAgain(run, plan, sink) ? await judgeWholeInput(run, pending) : undefined;
+  if (reason !== undefined) return reason;
+  const found = readsKeptInput(run, plan, sink) ? await overlap(pending) : 'none';
+  if (found === 'all' && passesOver(run)) return 'has these very rows';
+  if (found !== 'none') throw repeated(target, `has ${found} of these rows`);
+  if (deliveries.some(({ isAhead }) => isAhead)) {
+    const [id, , rows] = target.record.appends.at(-1)!;
+    if (rows === append?.[2]) return `has these very rows from run ${id}`;
+    throw refusal(sink.id, `${label} has some of these rows from run ${id}, which was abandoned`, RELOAD);
+  }
+  if (deliveries.some(({ isUnexplained }) => isUnexplained) && (await overlap(pending)) !== 'none') {
+    throw refusal(
+      sink.id,
+      `${label} already has some of these rows, and no position says which`,
+      "put back the state that loaded them; or remove this job's rows from it, and submit again; " +
+        'or, if equal rows are meant, submit with --append-again',
+    );
+  }
+  return undefined;
+}

@@ -152,6 +152,10 @@ export interface ChangeLog {
   identify?(session: Session, signal: AbortSignal): Promise<Record<string, string>>;
   /** Throws where the server keeps a position under this job's name, which the job knows nothing of. */
   refuseBorrowing?(session: Session): Promise<void>;
+  /** Where the log ends, for a server that keeps no position for the job. */
+  end?(session: Session): Promise<string>;
+  /** Whether a table that is no longer listed is only out of this user's sight. */
+  isHidden?(session: Session, table: TableName): Promise<boolean>;
   /** Makes sure that the log holds all that follows the position, and gives the position to go on from. */
   start(session: Session, start: Start, signal: AbortSignal): Promise<Position>;
   /** Begins a read of these tables in some or all of the sessions. They see every transaction before `place`. */

@@ -7,7 +7,7 @@ import { Follower } from './follow.js';
 import { copiesAgain, givesRows } from './options.js';
 import { COPY_AGAIN, RELOAD } from './remedies.js';
 import { Snapshot } from './snapshot.js';
-import { currentTables, plannedTables } from './stage.js';
+import { currentTables, plannedTables, refuseHidden } from './stage.js';
 import type { Context, Reading } from './stage.js';
 import { isOutOfDate, outOfDate, stateOf, unloggedChange } from './table-state.js';
 
@@ -30,9 +30,9 @@ export function setPlace({ watermark, positions }: Context): string | undefined 
   return hasPosition || watermark?.value === NOT_STARTED ? undefined : watermark?.value;
 }
 
-/** After `jdf state set`, the log is read from that place, and nothing is copied. */
+/** After `jdf state set`, or with no snapshot, the log is read from that place, and nothing is copied. */
 function setPosition(context: Reading, tables: readonly CapturedTable[]): Position | undefined {
-  const given = setPlace(context);
+  const given = setPlace(context) ?? (context.options.snapshot === 'none' ? context.split.data!.from : undefined);
   if (given === undefined) return undefined;
   const place = context.resources.log.parsePlace(given);
   const states = tables.map((table) => [tableLabel(table), stateOf(table, undefined, { since: place })] as const);
@@ -182,6 +182,7 @@ async function* capture(context: Reading, planned: readonly CapturedTable[]): As
   let tables = context.position ? await currentTables(context) : planned;
   let position = context.position ?? setPosition(context, tables);
   resources.published ??= context.positions.get(context.split.name)?.position as Position | undefined;
+  if (position) await refuseHidden(context, position);
   for (let hasCaughtUp = false; ;) {
     position = await resume(context, tables, position);
     if (resources.published) resources.log.confirm?.(resources.published.place);

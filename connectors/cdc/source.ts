@@ -82,7 +82,11 @@ export function capturing<Options extends CaptureOptions>(database: Database<Opt
       const inherited = (await plannedTables(context)).every(({ label }) => context.reloads(label));
       if (context.purpose === 'run' && !inherited && setPlace(context) === undefined)
         await resources.pool.use(signal, async (session) => resources.log.refuseBorrowing?.(session));
-      return [{ name: 'the log', data: { version: 1, inherited } }];
+      const from =
+        context.options.snapshot === 'none'
+          ? await resources.pool.use(signal, async (session) => resources.log.end?.(session))
+          : undefined;
+      return [{ name: 'the log', data: { version: 1, inherited, from } }];
     },
 
     read: readChanges,

@@ -3,7 +3,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { ConfigError } from '../../sdk/index.js';
 import type { ReadContext, SourceContext } from '../../sdk/index.js';
 import type { ConnectionOptions } from '../jdbc/connection.js';
+import { parseTableName, tableLabel } from '../jdbc/names.js';
 import type { Pool } from '../jdbc/pool.js';
+import { means } from '../jdbc/read/input.js';
 import type { CapturedTable, ChangeLog, Position, Problem } from './change-log.js';
 import type { CaptureOptions } from './options.js';
 import { contractProblems, describeTables, throwAny } from './tables.js';
@@ -21,8 +23,13 @@ export interface Resources {
   published?: Position;
 }
 
-/** `inherited` says that the job had targets before it had this state, whose rows its first copy replaces. */
-export type SplitData = { readonly version: 1; readonly inherited: boolean };
+export type SplitData = {
+  readonly version: 1;
+  /** The job had targets before it had this state, and its first copy replaces their rows. */
+  readonly inherited: boolean;
+  /** With no snapshot: where the log ended at the first start, so that a crash before the first commit loses nothing. */
+  readonly from?: string;
+};
 export type Context = SourceContext<CaptureOptions, ConnectionOptions, Resources>;
 export type Reading = ReadContext<CaptureOptions, ConnectionOptions, Resources, SplitData, Position>;
 
@@ -62,6 +69,23 @@ export async function plannedTables(context: Context): Promise<readonly Captured
   if (contract) problems.push(...tables.flatMap((table) => contractProblems(contract, table, options)));
   throwAny(problems);
   return (resources.tables = tables);
+}
+
+/** Throws for a table that was captured and that the options still choose, unless it is gone for good. */
+export async function refuseHidden({ resources, options, signal }: Reading, position: Position): Promise<void> {
+  const { pool, log } = resources;
+  const planned = new Set(resources.tables!.map(tableLabel));
+  for (const [name, { columns }] of Object.entries(position.tables)) {
+    if (!log.isHidden || planned.has(name) || columns.length === 0) continue;
+    const own = parseTableName(name);
+    const table = { ...own, inDefaultSchema: own.schema === pool.settings.database, isView: false };
+    const isMeant = (pattern: string): boolean => means(pattern, table, [table]);
+    if (!options.tables.some(isMeant) || options.exclude?.some(isMeant)) continue;
+    if (await pool.use(signal, (session) => log.isHidden!(session, table)))
+      throw new ConfigError(`table ${name} may no longer be read by this user`, {
+        hint: 'grant select on it, or exclude it',
+      });
+  }
 }
 
 const shapesOf = (tables: readonly CapturedTable[]): Map<string, unknown> =>

@@ -5,6 +5,7 @@ import type { Settings } from '../../jdbc/connection.js';
 import type { Session, Table } from '../../jdbc/dialect.js';
 import { charsetOf, hasRawText } from '../../jdbc/mysql/copied-columns.js';
 import { readsZeroAsNull } from '../../jdbc/mysql/read-rows.js';
+import { isDenied } from '../../jdbc/mysql/reading.js';
 import { boundText, sql } from '../../jdbc/sql.js';
 import type {
   Begun,
@@ -37,6 +38,7 @@ const UNREADABLE_TYPE = /mariadb-5\.3|COMPRESSED\*\//;
 export class MysqlLog implements ChangeLog {
   readonly compare = comparePlaces;
   readonly parsePlace = parsePlace;
+  readonly isHidden = isDenied;
   readonly metLock = metLock;
   readonly #settings: Settings;
   readonly #options: CaptureOptions;
@@ -100,6 +102,10 @@ export class MysqlLog implements ChangeLog {
       problems.push(["this user can't tie a snapshot to the log", 'grant reload on *.*, or lock tables']);
   }
 
+  async end(session: Session): Promise<string> {
+    return (await logStatus(session, await variablesOf(session))).end;
+  }
+
   async start(session: Session, { position, onGap }: Start, signal: AbortSignal): Promise<Position> {
     const variables = await variablesOf(session);
     const server = variables.get('server_uuid') ?? variables.get('server_id');
@@ -121,7 +127,7 @@ export class MysqlLog implements ChangeLog {
       }
       onGap(`the server no longer has its log at ${place}`);
     }
-    const { end } = await logStatus(session, variables);
+    const end = await this.end(session);
     return {
       version: 1,
       place: end,

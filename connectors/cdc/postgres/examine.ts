@@ -30,7 +30,9 @@ function factsOf(session: Session, table: Table): Promise<Facts | undefined> {
   const inUse = "p.relreplident = 'd' and indisprimary or p.relreplident = 'i' and indisreplident";
   return firstRow<Facts>(
     session,
-    sql`select c.oid::text as id, relkind = 'p' as partitioned, relpersistence = 'p' and relkind in ('r', 'p') as logged,
+    sql`select c.oid::text as id, relkind = 'p' as partitioned, 
+        not exists (select from pg_class p where (p.oid = c.oid or p.oid in (select relid from pg_partition_tree(c.oid)))
+          and (p.relpersistence <> 'p' or p.relkind = 'f')) as logged,
         has_table_privilege(c.oid, 'select') as readable, row_security_active(c.oid) as filtered,
         relkind = 'r' and exists (select from pg_inherits where inhparent = c.oid) as inherited,
         exists (select from pg_index where indrelid = c.oid and indisprimary and not indimmediate) as deferrable,
@@ -77,7 +79,8 @@ export async function examineTable(
     });
   const key = facts.identity ?? table.key;
   const refuse = (what: string, hint: string): void => void problems.push([`table ${tableLabel(table)} ${what}`, hint]);
-  if (!facts.logged) refuse('is unlogged or foreign, so its changes are not in the log', 'exclude it');
+  if (!facts.logged)
+    refuse('is unlogged or foreign, or has such a partition, so its changes are not in the log', 'exclude it');
   if (!facts.readable) refuse('may not be read by this user', `grant select on ${quoteTable(postgres, table)}`);
   if (facts.filtered) refuse('has row security, which its log ignores', 'give the user BYPASSRLS');
   if (facts.inherited) refuse('is inherited by other tables', 'capture those instead');

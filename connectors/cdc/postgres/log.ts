@@ -8,7 +8,7 @@ import { tableLabel } from '../../jdbc/names.js';
 import type { Pool } from '../../jdbc/pool.js';
 import { boundText, doubleQuote, sql } from '../../jdbc/sql.js';
 import type { Begun, CapturedTable, ChangeLog, OpenLog, Position, Problem, Start, Unlogged } from '../change-log.js';
-import { copiesAgain, givesRows } from '../options.js';
+import { givesRows } from '../options.js';
 import { RELOAD, anotherHistory } from '../remedies.js';
 import { outOfDate } from '../table-state.js';
 import { throwAny } from '../tables.js';
@@ -48,7 +48,7 @@ export class PostgresLog implements ChangeLog {
   readonly #log: Log;
   readonly #signal: AbortSignal;
   readonly #plain: boolean;
-  readonly #copies: boolean;
+  readonly #takesSnapshot: boolean;
   readonly #slot: string;
   readonly #publication: Publication;
   #stream: SlotStream | undefined;
@@ -61,7 +61,7 @@ export class PostgresLog implements ChangeLog {
     this.#log = context.log;
     this.#signal = context.signal;
     this.#plain = givesRows(context.options);
-    this.#copies = copiesAgain(context.options);
+    this.#takesSnapshot = context.options.snapshot !== 'none';
     this.#slot = slotOf(context);
     this.#publication = new Publication(publication ?? this.#slot, publication === undefined);
   }
@@ -123,7 +123,7 @@ export class PostgresLog implements ChangeLog {
     if (!slot) return;
     const own = `go on from where it stands with \`jdf state set JOB ${slot.confirmed}\``;
     throw new ConfigError(`replication slot "${this.#slot}" exists, and this job has no position in it`, {
-      hint: `it may be another job's, so name a new one in the option "slot"; if it is this job's, ${this.#copies ? RELOAD : own}`,
+      hint: `it may be another job's, so name a new one in the option "slot"; if it is this job's, ${this.#takesSnapshot && !this.#plain ? RELOAD : own}`,
     });
   }
 
@@ -134,9 +134,13 @@ export class PostgresLog implements ChangeLog {
     const slot = await this.#freeSlot(session, signal);
     const history = await historyOf(this.#pool.settings, signal);
     if (position && !(await reaches(session, history, position))) throw anotherHistory(position.place);
-    const gap = position && (await this.#findGap(session, slot, position));
+    // With no snapshot, a slot that was made before a crash has the only record of the changes since.
+    const from =
+      position ??
+      (slot && !this.#takesSnapshot ? { version: 1 as const, place: slot.confirmed, tables: {} } : undefined);
+    const gap = from && (await this.#findGap(session, slot, from));
     if (gap) onGap(...gap);
-    const kept = gap ? undefined : position;
+    const kept: Position | undefined = gap ? undefined : from;
     if (kept && !(await endsAsSeen(session, slot!, this.#publication.name, kept))) throw anotherHistory(kept.place);
 
     if (!kept && slot) await this.#dropSlot(session);

@@ -1,10 +1,8 @@
 // What happens to a source between two runs, or during one, that its log doesn't show row by row.
-import { once } from 'node:events';
-import { connect, createServer } from 'node:net';
 import { renameSync, rmSync } from 'node:fs';
 import { execFileSync } from 'node:child_process';
-import { expect, onTestFinished, test } from 'vitest';
-import { HOST } from '../../services/server.ts';
+import { expect, test } from 'vitest';
+import { flakyLink } from '../../services/flaky-link.ts';
 import { query, until } from '../../support/in-process.ts';
 import { ALL_ITEMS, ITEMS } from './common.ts';
 import { mirror } from './mirror.ts';
@@ -120,9 +118,22 @@ export function lockCases(server) {
   });
 }
 
+export function firstStartCase(server) {
+  test('with no snapshot, a kill before the first position loses no change', async () => {
+    const job = await mirror(server, ITEMS, { read: { snapshot: 'none' }, job: { checkpoint_interval: '1h' } });
+    const { child, done } = job.start(['submit', 'job.yaml']);
+    await until(() => child.exitCode !== null || server.isRead(job.source));
+    child.kill('SIGKILL');
+    await done;
+    await job.source.run("insert into items values (4, 'd')");
+    await job.catchUp();
+    expect(await job.target.run(ALL_ITEMS)).toEqual([['4', 'd']]);
+  });
+}
+
 export function silenceCase(server) {
   test('a log that falls silent ends the job with exit 75', async () => {
-    const link = await stallingLink(server.fixture.service.port);
+    const link = await flakyLink(server.fixture.service.port);
     const job = await mirror(server, ITEMS, {
       url: (url) => url.replace(/:\d+\//, `:${link.port}/`),
       connection: { idle_timeout: '2s' },
@@ -132,31 +143,10 @@ export function silenceCase(server) {
     await running.same(ALL_ITEMS);
     await job.source.run('delete from items where id = 1');
     await running.same(ALL_ITEMS);
-    link.stall();
+    link.bytesLeft = 0;
     expect(await running.done).toMatchObject({
       exitCode: 75,
       error: { hint: expect.stringContaining('idle_timeout') },
     });
   });
-}
-
-/** Forwards to a server. After `stall`, the open connections stay open and pass nothing on. */
-async function stallingLink(port) {
-  const sockets = [];
-  const listener = createServer((client) => {
-    const pair = [client, connect(port, HOST)];
-    for (const [from, to] of [pair, pair.toReversed()])
-      sockets.push(
-        from
-          .setNoDelay()
-          .on('error', () => {})
-          .pipe(to),
-      );
-  });
-  await once(listener.listen(0, HOST), 'listening');
-  onTestFinished(() => {
-    listener.close();
-    for (const socket of sockets) socket.destroy();
-  });
-  return { port: listener.address().port, stall: () => sockets.forEach((socket) => socket.unpipe().pause()) };
 }

@@ -1,7 +1,17 @@
 import { describe, expect, test } from 'vitest';
 import { lacksMariaDb, lacksMysql } from '../../services/mysql.ts';
 import { ALL_ITEMS, ITEMS } from './common.ts';
-import { TO_FILE, copiedAgain, ddlCase, followHint, lockCases, restoreCase, rowsIn, silenceCase } from './drift.ts';
+import {
+  TO_FILE,
+  copiedAgain,
+  ddlCase,
+  firstStartCase,
+  followHint,
+  lockCases,
+  restoreCase,
+  rowsIn,
+  silenceCase,
+} from './drift.ts';
 import { mirror } from './mirror.ts';
 import { useMariaDbLog, useMysqlLog } from './servers.ts';
 
@@ -88,7 +98,30 @@ function bothCases(server) {
 describe.skipIf(lacksMariaDb())('mysql_cdc between runs, on MariaDB', () => {
   const server = useMariaDbLog();
   bothCases(server);
+  firstStartCase(server);
   silenceCase(server);
+
+  test('a table whose grant is revoked stops the job, and one that is dropped does not', async () => {
+    const user = "few@'127.0.0.1'";
+    const names = ['items', 'hidden', 'dropped'];
+    const job = await mirror(
+      server,
+      `${ITEMS}; create table hidden like items; create table dropped like items; create user ${user} identified by 'few-s3cret';
+       grant replication slave, replication client on *.* to ${user}; ${names.map((name) => `grant select on ${name} to ${user}`).join('; ')}`,
+      { url: (url) => url.replace(/\/\/.*@/, '//few:few-s3cret@') },
+    );
+    await job.catchUp();
+    await job.source.run(
+      `drop table dropped; insert into hidden values (1, 'a'); revoke select on hidden from ${user}`,
+    );
+    expect(await job.tryToCatchUp()).toMatchObject({
+      exitCode: 78,
+      error: { message: expect.stringContaining('hidden may no longer be read') },
+    });
+    await job.source.run(`grant select on hidden to ${user}`);
+    await job.catchUp();
+    expect(await job.expectSame('select * from hidden')).toHaveLength(1);
+  });
 
   test('a running job follows cascades', async () => {
     const job = await mirror(server, child('on delete cascade on update set null').replaceAll('$', 'kid'));

@@ -1,8 +1,19 @@
+import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { lacksPostgres } from '../../services/postgres.ts';
 import { until } from '../../support/in-process.ts';
 import { ALL_ITEMS, ITEMS } from './common.ts';
-import { TO_FILE, copiedAgain, ddlCase, followHint, lockCases, restoreCase, rowsIn, silenceCase } from './drift.ts';
+import {
+  TO_FILE,
+  copiedAgain,
+  ddlCase,
+  firstStartCase,
+  followHint,
+  lockCases,
+  restoreCase,
+  rowsIn,
+  silenceCase,
+} from './drift.ts';
 import { mirror } from './mirror.ts';
 import { usePostgresLog } from './servers.ts';
 
@@ -18,6 +29,19 @@ const GENERATED =
 describe.skipIf(lacksPostgres())('postgres_cdc between runs', () => {
   const server = usePostgresLog();
   restoreCase(server);
+
+  test('the job goes on where a standby was promoted', async () => {
+    const { service } = server.fixture;
+    const job = await mirror(server, ITEMS);
+    await job.catchUp();
+    await job.source.run('delete from items where id = 1');
+    await service.restart(() => writeFileSync(service.server.path('data/standby.signal'), ''));
+    await job.source.run('select pg_promote()');
+    await job.source.run('delete from items where id = 2');
+    expect((await job.catchUp()).stages.read.rowsOut).toBe(2);
+    expect(await job.expectSame(ALL_ITEMS)).toHaveLength(1);
+  });
+
   ddlCase(server, {
     hidden: {
       rewritten: 'alter table $ alter b type int using b * 100',
@@ -58,6 +82,7 @@ describe.skipIf(lacksPostgres())('postgres_cdc between runs', () => {
     },
   });
   lockCases(server);
+  firstStartCase(server);
   silenceCase(server);
 
   test('a column that is dropped in one run and added in the next loses its old values', async () => {

@@ -22,6 +22,12 @@ export function usePostgresLog() {
     full: (table) => `alter table ${table} replica identity full`,
     storesOutOfLine: (table, column) => `alter table ${table} alter ${column} set storage external`,
     endOfLog: async (source) => (await source.run('select pg_current_wal_lsn()'))[0][0],
+    isRead: async (source) =>
+      (
+        await source.run(
+          'select 1 from pg_replication_slots where database = current_database() and active and confirmed_flush_lsn is not null',
+        )
+      ).length > 0,
     disconnectReader: (source) =>
       source.run('select pg_terminate_backend(active_pid) from pg_replication_slots where active'),
   };
@@ -48,6 +54,9 @@ const serverOf = (fixture) => ({
   full: () => 'do 0',
   storesOutOfLine: () => 'do 0',
   endOfLog: async (source) => (await source.run('show binary logs')).at(-1).slice(0, 2).join(':'),
+  isRead: async (source) =>
+    (await source.run("select 1 from information_schema.processlist where command = 'Binlog Dump' and db = database()"))
+      .length > 0,
   async disconnectReader(source) {
     const [[id]] = await source.run("select max(id) from information_schema.processlist where command = 'Binlog Dump'");
     await source.run(`kill ${id}`);

@@ -17,6 +17,8 @@ export interface CollectContext<Options, Connection> extends ConnectionContext<C
   readonly scratch: string;
   /** The marker that the last collection gave this table. Always undefined in a full collection. */
   marker(table: TableId): string | undefined;
+  /** The tables that the catalog has, for a server that lists only what the user may read. */
+  readonly known: readonly TableId[];
   /** False where `include` or `exclude` leaves the table out, so that it need not be described. */
   wanted(table: TableId): boolean;
 }

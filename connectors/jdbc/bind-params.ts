@@ -75,7 +75,7 @@ function boundParam(text: string): Bound {
 export async function bindParams(
   text: string,
   dialect: Dialect,
-  { params, timezone = 'UTC', log }: Pick<RunContext, 'params' | 'timezone' | 'log'>,
+  { params, timezone = 'UTC' }: Pick<RunContext, 'params' | 'timezone'>,
   fieldsOf: (statement: Sql) => Promise<readonly Field[]>,
 ): Promise<Sql> {
   const parts = scan(text, dialect.quotedText);
@@ -96,8 +96,12 @@ export async function bindParams(
     const against = fields.find((field) => field.name.toLowerCase() === column.toLowerCase());
     if (!against) {
       if (timezone === 'UTC') return part;
-      log.warn(`":${name}" is compared with "${column}" as it stands: select that column, so that ${timezone} applies`);
-      return part;
+      throw new ConfigError(
+        `":${name}" is compared with "${column}", which may or may not be an instant to which ${timezone} applies`,
+        {
+          hint: `select that column, or write (:${name}) to compare it as it stands`,
+        },
+      );
     }
     if (meaningOf(against) === 'datetime' && part.kind === 'timestamp') {
       return { kind: 'datetime', text: Timestamp.from(part.text).toLocal(timezone), against };

@@ -2,8 +2,9 @@ import { Schema, defineSource } from '../../sdk/index.js';
 import { connectionOptions } from './connection.js';
 import { Pool, testConnection } from './pool.js';
 import { createDecoder } from './read/decoder.js';
+import { chooseGrantedTables } from './read/granted-tables.js';
 import { identifyInput } from './read/identify.js';
-import { chooseTables, discoverColumns } from './read/input.js';
+import { discoverColumns } from './read/input.js';
 import { sourceOptions } from './read/options.js';
 import { planSource } from './read/plan.js';
 import { Readers } from './read/readers.js';
@@ -24,7 +25,10 @@ export const jdbcSource = defineSource<typeof sourceOptions, typeof connectionOp
     return { pool, readers: new Readers(pool, context.log) };
   },
 
-  tables: ({ resources, signal, options }) => resources.pool.use(signal, (session) => chooseTables(session, options)),
+  tables(context) {
+    const { pool } = context.resources;
+    return pool.use(context.signal, (session) => chooseGrantedTables(session, pool.settings, context));
+  },
 
   async discover(context) {
     const input = await inputOf(context);
@@ -34,7 +38,10 @@ export const jdbcSource = defineSource<typeof sourceOptions, typeof connectionOp
     return new Schema(columns, input.key.length > 0 ? { key: [...input.key] } : {});
   },
 
-  identify: (context) => surveying(context, (survey) => identifyInput(survey, context.params)),
+  identify: (context) =>
+    context.options.tables && context.table === undefined
+      ? {}
+      : surveying(context, (survey) => identifyInput(survey, context.params)),
   splits: listSplits,
 
   changed: changeSince,

@@ -69,7 +69,8 @@ async function collectLocked(source: CatalogSource, collecting: Collecting): Pro
     );
     const identity = collecting.full ? undefined : state?.identity;
     const log = (line: string): void => collecting.log(`${connection}: ${line}`);
-    const found = await harvest(source, { root, identity, markers }, { ...collecting, log });
+    const present = known.filter(({ status }) => status === 'present').map(({ schema, name }) => ({ schema, name }));
+    const found = await harvest(source, { root, identity, markers, known: present }, { ...collecting, log });
     // The history is ordered by time, which a clock that was set back must not upset.
     const at = new Date(Math.max(Date.now(), new Date(state?.collectedAt ?? 0).getTime() + 1)).toISOString();
     const { events, tables, write } = compareHarvest(connection, known, found, { at, wanted: tableFilter(source) });

@@ -5,7 +5,7 @@ import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import type { Collected } from '../../sdk/index.js';
+import type { Collected, TableId } from '../../sdk/index.js';
 import { FaultError } from '../fault.js';
 import type { Fault } from '../fault.js';
 import { after } from '../runtime/abort.js';
@@ -18,6 +18,7 @@ export interface CollectorRequest {
   /** What the markers were made under. Undefined for a full collection. */
   readonly identity: string | undefined;
   readonly markers: readonly (readonly [key: string, marker: string])[];
+  readonly known: readonly TableId[];
 }
 
 export type CollectorMessage =

@@ -78,6 +78,7 @@ export async function serveCollector(host: Host, request: CollectorRequest, sign
       log: { info: say, warn: say },
       secret: (value) => secrets.add(value),
       marker: (id) => markers.get(tableKey(id)),
+      known: request.known,
       wanted: tableFilter(source),
     })) {
       if (entries.push(redacted(entry, secrets)) === ENTRIES_A_MESSAGE) await send({ entries: entries.splice(0) });

@@ -52,6 +52,10 @@ export async function runCollector(collector: Collector, run: CollectorRun): Pro
     signal: new AbortController().signal,
     secret: ignore,
     marker,
+    known: [...(run.after?.tables ?? []), ...(run.after?.unchanged ?? [])].map(({ schema, name }) => ({
+      schema,
+      name,
+    })),
     wanted: () => true,
     scratch,
     home: scratch,

@@ -1,4 +1,5 @@
 import type { CollectContext, Collected } from '../../../sdk/index.js';
+import { isDenied } from '../mysql/reading.js';
 import { typeOf } from '../mysql/types.js';
 import type { Pool } from '../pool.js';
 import { byTable, collected, keysOf } from './dictionary.js';
@@ -29,7 +30,10 @@ function columnOf(
   };
 }
 
-export function collectMysql(pool: Pool, { signal }: CollectContext<unknown, unknown>): Promise<Collected[]> {
+export function collectMysql(
+  pool: Pool,
+  { signal, known, wanted }: CollectContext<unknown, unknown>,
+): Promise<Collected[]> {
   return pool.use(signal, async (session) => {
     const ask = async (text: string): Promise<readonly Cells[]> => (await session.query([text])).rows;
     const tables = await ask(`select table_schema, table_name, table_type, table_comment, engine, database(), version()
@@ -57,7 +61,12 @@ export function collectMysql(pool: Pool, { signal }: CollectContext<unknown, unk
           )
         : [],
     );
-    return tables.map(([schema, name, type, comment, engine, current]) => {
+    const listed = byTable(tables);
+    const hidden: Collected[] = [];
+    for (const id of known.filter((table) => wanted(table) && listed(table).length === 0)) {
+      if (await isDenied(session, id)) hidden.push({ unreadable: id, reason: 'this user may no longer read it' });
+    }
+    const described = tables.map(([schema, name, type, comment, engine, current]) => {
       const id = { schema: schema!, name: name! };
       const [method, expression] = partitioningOf(id)[0] ?? [];
       const json = checksOf(id).flatMap(([clause]) => namesIn(/^json_valid\((.*)\)$/s.exec(clause!)?.[1] ?? ''));
@@ -76,5 +85,6 @@ export function collectMysql(pool: Pool, { signal }: CollectContext<unknown, unk
         [...keysOf(keyRows(id)), { kind: 'partition', fields: parts }],
       );
     });
+    return [...described, ...hidden];
   });
 }

@@ -52,7 +52,7 @@ export const mysqlReading: ReadSupport = {
     await survey.ask(['set @jdf_fresh = 1 /*!80003 , information_schema_stats_expiry = 0 */']);
     const [created, next, version] = await survey.ask(
       sql`select create_time, (select auto_increment from information_schema.columns
-          where ${isIt} and column_name = ${boundText(cursor.name)} and extra like '%auto_increment%' limit 1), version()
+          where ${isIt} and column_name = ${boundText(cursor)} and extra like '%auto_increment%' limit 1), version()
         from information_schema.tables where ${isIt}`,
     );
     const view = version?.includes('MariaDB') ? 'innodb_sys_tables' : 'innodb_tables';
@@ -66,5 +66,5 @@ export const mysqlReading: ReadSupport = {
     };
   },
 
-  hidesColumns: async ({ session, input }) => input.table !== undefined && isDenied(session, input.table),
+  isDenied,
 };

@@ -81,7 +81,7 @@ export const postgresReading: ReadSupport = {
     const [oid, file, counter] = await survey.ask(
       sql`select oid, relfilenode,
           case when has_sequence_privilege(sequence, 'select, usage') then coalesce(pg_sequence_last_value(sequence::regclass), 0) end
-        from pg_class, pg_get_serial_sequence(oid::regclass::text, ${boundText(cursor.name)}) sequence where oid = ${relation}::regclass`,
+        from pg_class, pg_get_serial_sequence(oid::regclass::text, nullif(${boundText(cursor)}, '')) sequence where oid = ${relation}::regclass`,
     );
     return { id: String([timeline, oid, file]), clock: Number(clock), counter: counter ? BigInt(counter) : undefined };
   },

@@ -60,7 +60,7 @@ export class Witnesses {
 
   static async of(cursor: Cursor, settings: Settings): Promise<Witnesses> {
     const { survey, field } = cursor;
-    return new Witnesses(cursor, (await survey.support.origin?.(survey, field, settings)) ?? {});
+    return new Witnesses(cursor, (await survey.support.origin?.(survey, field.name, settings)) ?? {});
   }
 
   /** The history up to this cursor value. */

@@ -1,12 +1,11 @@
 import { ConfigError, didYouMean } from '../../../sdk/index.js';
 import type { Column, RunContext } from '../../../sdk/index.js';
-import { bindParams } from '../bind-params.js';
+import { bindParams, meaningOf } from '../bind-params.js';
 import { columnOf } from '../copied-types.js';
-import type { Dialect, DialectName, ListedTable, Selection, Session, TableName } from '../dialect.js';
+import type { Dialect, DialectName, Field, ListedTable, Selection, Session, TableName } from '../dialect.js';
 import { findTable, parseTableName, requireColumn, shortLabel, tableLabel } from '../names.js';
 import { entriesOf, matchesPattern, readingOf } from './options.js';
 import type { SourceOptions } from './options.js';
-import { Survey } from './survey.js';
 
 /** The table or query that a stage reads. */
 export interface Input extends Selection {
@@ -35,6 +34,7 @@ export function requireTable(name: string, tables: readonly ListedTable[]): List
 
 /** The commit log, and a state store that lives in the same database. */
 const OWN_TABLE = /^jdf_/;
+const NO_NAME = /[^\p{L}\p{N}_$]+/gu;
 
 const matches = (pattern: string, table: ListedTable): boolean =>
   matchesPattern(pattern, shortLabel(table)) || matchesPattern(pattern, tableLabel(table));
@@ -68,17 +68,34 @@ export async function chooseTables(session: Pick<Session, 'listTables'>, options
   return [...byTable.values()];
 }
 
+/** The columns that a query names of the tables that it names, but for those that have different types in two of them. */
+async function columnsNamedIn(query: string, session: Session): Promise<Field[]> {
+  const words = ` ${query.toLowerCase().replaceAll(NO_NAME, ' ')} `;
+  const isNamed = ({ name }: { name: string }): boolean =>
+    words.includes(` ${name.toLowerCase().replaceAll(NO_NAME, ' ')} `);
+  const found: Field[] = [];
+  for (const table of (await session.listTables()).filter(isNamed)) {
+    if (!table.inDefaultSchema && !isNamed({ name: table.schema! })) continue;
+    const fields = (await session.describeTable(table)).columns.filter(isNamed);
+    found.push(...((await session.examine?.({ from: { table }, fields })) ?? fields));
+  }
+  const differs = (one: Field, other: Field): boolean =>
+    one.name.toLowerCase() === other.name.toLowerCase() && meaningOf(one) !== meaningOf(other);
+  return found.filter((one) => !found.some((other) => differs(one, other)));
+}
+
 export async function describeInput(
   session: Session,
   dialect: Dialect,
-  context: Pick<RunContext<SourceOptions>, 'options' | 'table' | 'params' | 'timezone' | 'log'>,
+  context: Pick<RunContext<SourceOptions>, 'options' | 'table' | 'params' | 'timezone'>,
 ): Promise<Input> {
   const reading = readingOf(context);
   let input: Input;
   if (reading.table === undefined) {
     const query = await bindParams(context.options.query!, dialect, context, async (statement) => {
       const fields = await session.describeQuery(statement);
-      return (await session.examine?.({ from: { query: statement }, fields })) ?? fields;
+      const selected = (await session.examine?.({ from: { query: statement }, fields })) ?? fields;
+      return [...selected, ...(await columnsNamedIn(context.options.query!, session))];
     });
     input = { label: 'query', from: { query }, fields: await session.describeQuery(query), key: [] };
   } else {
@@ -104,5 +121,3 @@ export async function describeInput(
 export async function discoverColumns(session: Session, input: Input, system: DialectName): Promise<Column[]> {
   return ((await session.examine?.(input)) ?? input.fields).map((field) => columnOf(field, system));
 }
-
-export { Survey };

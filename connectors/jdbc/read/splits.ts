@@ -37,6 +37,8 @@ export type SplitData = Partial<Omit<Part, 'name'>> & {
   readonly isLast: boolean;
   readonly next?: Window['next'];
   readonly arrangement?: Arrangement;
+  /** The table's `Origin.id`, where there are several splits. */
+  readonly origin?: string;
 };
 
 /** Follows a split whose fingerprints go into the watermark. */
@@ -78,6 +80,9 @@ async function mayHaveMoved(survey: Survey, { columns, where, checksum }: Arrang
   return (await survey.checksum(columns, where)) !== checksum;
 }
 
+const originOf = async (survey: Survey, { resources }: Context): Promise<string | undefined> =>
+  (await survey.support.origin?.(survey, '', resources.pool.settings))?.id;
+
 const movedRows = ({ label }: Input): string => `rows of the ${label} may have moved between the ranges of split_by`;
 
 /** Why the splits of an unfinished run no longer hold. */
@@ -87,7 +92,8 @@ export function changeSince(splits: readonly Split<SplitData>[], context: Contex
     const names = fields.map(({ name }) => name);
     if (JSON.stringify(names) !== JSON.stringify(splits[0]?.fields)) return `the columns of the ${label} have changed`;
     // A replay reads every range again.
-    const arrangement = context.purpose === 'replay' ? undefined : splits[0]?.data?.arrangement;
+    const { arrangement, origin } = (context.purpose === 'replay' ? undefined : splits[0]?.data) ?? {};
+    if (origin !== undefined && origin !== (await originOf(survey, context))) return `the ${label} was made anew`;
     if (arrangement && (await mayHaveMoved(survey, arrangement))) return movedRows(survey.input);
     await requireWhole(survey, context);
     if (splits.length > 1) context.log.info(`resuming the ${label} by key, on a new snapshot of the database`);
@@ -117,6 +123,7 @@ export async function listSplits(context: Context): Promise<Split<SplitData>[]> 
     }
     return window ? [...window.before, ...(window.body ? await body() : []), ...window.after] : body();
   });
+  const origin = parts.length > 1 ? await surveying(context, (survey) => originOf(survey, context)) : undefined;
   context.resources.untouched = true;
   // An input with no rows still has its columns checked.
   if (parts.length === 0) parts.push({ where: ['1 = 0'] });
@@ -130,6 +137,7 @@ export async function listSplits(context: Context): Promise<Split<SplitData>[]> 
       isLast: index === parts.length - 1,
       next: index === 0 || part.repeatsOf ? window?.next : undefined,
       arrangement,
+      origin,
     },
   }));
 }
@@ -164,8 +172,17 @@ export async function* readSplit(
   async function* rows(): AsyncGenerator<Lines> {
     if (!repeatsOf) return yield* session.stream({ from, fields, where }, fetchSize);
     const earlier = memoryOf(watermark)?.[repeatsOf] ?? (watermark && repeatsOf === 'nulls' ? undefined : '');
+    const earlierIdentity = memoryOf(watermark)?.identity ?? data.next!.identity;
     const { earlierWhere, remembered = false, next } = data;
-    const overlap = { where: where!, identity: next!.identity, earlier, earlierWhere, remembered, fetchSize };
+    const overlap = {
+      where: where!,
+      identity: next!.identity,
+      earlierIdentity,
+      earlier,
+      earlierWhere,
+      remembered,
+      fetchSize,
+    };
     fingerprints = yield* withoutRepeats(surveyOn(pool, session, input), overlap, context);
   }
   let finished = false;

@@ -1,5 +1,5 @@
 import type { Settings } from '../connection.js';
-import type { DialectName, Field, ListedTable, Selection, TableName } from '../dialect.js';
+import type { DialectName, Field, ListedTable, Selection, Session, TableName } from '../dialect.js';
 import { duckdbReading, sqliteReading } from '../file-reading.js';
 import { mysqlReading } from '../mysql/reading.js';
 import { postgresReading } from '../postgres/reading.js';
@@ -45,14 +45,15 @@ export interface ReadSupport {
     settings: Settings,
   ): Promise<boolean>;
   openTransactions?(survey: Survey, isTime: boolean): Promise<OpenTransaction[]>;
-  origin?(survey: Survey, cursor: Field, settings: Settings): Promise<Origin>;
+  /** `cursor` is a column's name, or empty. */
+  origin?(survey: Survey, cursor: string, settings: Settings): Promise<Origin>;
   /** Differs between servers, and is the same on a server's replicas. */
   systemIdentifier?(survey: Survey): Promise<string | undefined>;
 
   /** A table whose policy may hide rows of the input from this user. */
   securedTable?(survey: Survey): Promise<string | undefined>;
-  /** Whether the table has columns that this user can't see. */
-  hidesColumns?(survey: Survey): Promise<boolean>;
+  /** Where tables and columns that the user may not read are not listed: whether any of this table is refused. */
+  isDenied?(this: void, session: Session, table: TableName): Promise<boolean>;
   /** Where a table also shows the rows of others: its rows without those of the tables that `isApart`. */
   ownRows?(
     survey: Survey,

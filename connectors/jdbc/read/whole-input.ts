@@ -35,7 +35,7 @@ export async function requireWhole(survey: Survey, { options, contract, sinks }:
       hint: 'connect as a user whom no policy limits, or set allow_row_security: true to read only the visible rows',
     });
   }
-  if (!contract && (await support.hidesColumns?.(survey))) {
+  if (!contract && input.table && (await support.isDenied?.(survey.session, input.table))) {
     throw new ConfigError(`this user may not read every column of the ${input.label}`, {
       hint: 'grant SELECT on the whole table, or name the columns that are wanted in a query or a schema',
     });

@@ -1,7 +1,7 @@
 // An incremental read. The rows near the watermark (its *edge*: ties, and the lookback) are read again by the next run,
 // which tells the late ones from the repeats by their fingerprints. Every comparison is the database's own.
 import { ConfigError, DataError, Timestamp, typeOfParam } from '../../../sdk/index.js';
-import type { IoContext, Watermark } from '../../../sdk/index.js';
+import type { IoContext, SinksBelow, Watermark } from '../../../sdk/index.js';
 import { meaningOf } from '../bind-params.js';
 import type { Settings } from '../connection.js';
 import type { Field } from '../dialect.js';
@@ -58,6 +58,7 @@ export interface Window {
 
 type Context = Pick<IoContext<unknown, unknown>, 'log' | 'count' | 'timezone' | 'purpose' | 'signal'> & {
   readonly watermark: Watermark | undefined;
+  readonly sinks: SinksBelow;
 };
 
 export const memoryOf = (watermark: Watermark | undefined): Memory | undefined =>
@@ -72,11 +73,18 @@ function statedValue(cursor: Field, text: string, timezone = 'UTC'): string {
   return cursor.example === undefined ? value : value.replace(/[T ]/, cursor.example[10]!);
 }
 
-function identityOf({ input }: Survey, cursor: Field, memory: Memory | undefined): readonly string[] {
+/** A row can change and keep its cursor, as within one second. Where it would be upserted, all of its values identify it. */
+function identityOf(
+  { input }: Survey,
+  cursor: Field,
+  memory: Memory | undefined,
+  sinks: SinksBelow,
+): readonly string[] {
   const names = input.fields.map(({ name }) => name);
-  if (!memory) return input.key.length > 0 ? [...input.key, cursor.name] : names;
-  const gone = memory.identity.find((name) => !names.includes(name));
-  if (gone === undefined) return memory.identity;
+  const gone = memory?.identity.find((name) => !names.includes(name));
+  const byKey = input.key.length > 0 ? [...input.key, cursor.name] : names;
+  if (sinks.upsert && !sinks.append) return [...new Set([...byKey, ...names])];
+  if (gone === undefined || !sinks.append) return byKey;
   throw new ConfigError(`column "${gone}" is gone, and with it the way to tell which rows were already read`, {
     hint: 'load everything again with `jdf submit --reload`, or keep the position with `jdf state set`',
   });
@@ -144,7 +152,7 @@ export async function openWindow(
   const cursor = new Cursor(survey, field);
   const memory = memoryOf(watermark);
   if (memory && memory.version !== 1) throw new ConfigError('the watermark was written by a newer version of jdf');
-  const identity = identityOf(survey, field, memory);
+  const identity = identityOf(survey, field, memory, context.sinks);
   const nulls = await nullPart(survey, field, options, context);
 
   // A watermark that a person set has no fingerprints, so it has no edge.

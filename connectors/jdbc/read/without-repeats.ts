@@ -14,8 +14,9 @@ type IsNew = (print: string, rank: number) => boolean;
 
 export interface Overlap {
   readonly where: Sql;
-  /** The columns that fingerprints are made of. */
+  /** The columns that fingerprints are made of now, and those that the earlier run's were. */
   readonly identity: readonly string[];
+  readonly earlierIdentity: readonly string[];
   /** The rows that the earlier run read. Undefined where it didn't keep them. */
   readonly earlier: Seen | undefined;
   /** Where it found them, if that is not `where`. */
@@ -31,11 +32,11 @@ type Context = { readonly sinks: SinksBelow; readonly log: Log };
 async function newSince(
   survey: Survey,
   { sketch: text, highest }: Sketched,
-  { identity, where, earlierWhere = where }: Overlap,
+  { earlierIdentity, where, earlierWhere = where }: Overlap,
   { sinks, log }: Context,
 ): Promise<IsNew> {
   const sketch = new Sketch(text);
-  await survey.scan(identity, earlierWhere, (cells) => {
+  await survey.scan(earlierIdentity, earlierWhere, (cells) => {
     if (rankOf(cells) <= highest) sketch.remove(fingerprintOf(cells));
   });
   const surplus = sketch.surplus();
@@ -56,25 +57,29 @@ export async function* withoutRepeats(
   overlap: Overlap,
   context: Context,
 ): AsyncGenerator<Lines, Seen | undefined> {
-  const { where, identity, earlier, earlierWhere, remembered, fetchSize } = overlap;
+  const { where, identity, earlierIdentity, earlier, earlierWhere, remembered, fetchSize } = overlap;
   const { session, input, support } = survey;
-  const indexes = identity.map((name) => input.fields.findIndex((field) => field.name === name));
+  const names = input.fields.map(({ name }) => name);
+  const [indexes, earlierIndexes] = [identity, earlierIdentity].map((some) => some.map((name) => names.indexOf(name)));
+  const isSame = String(indexes) === String(earlierIndexes);
   let seen = new Fingerprints();
 
   async function* read(condition: Sql, isNew: IsNew): AsyncGenerator<Lines> {
     for await (const { bytes } of session.stream({ ...input, where: condition }, fetchSize)) {
       const fresh = linesOf(bytes).filter((line) => {
         const all = line.split('\t');
-        const cells = indexes.map((index) => all[index]!);
+        const cells = indexes!.map((index) => all[index]!);
         const [print, rank] = [fingerprintOf(cells), rankOf(cells)];
         if (remembered) seen.add(print, rank);
-        return isNew(print, rank);
+        if (isSame) return isNew(print, rank);
+        const before = earlierIndexes!.map((index) => all[index]!);
+        return isNew(fingerprintOf(before), rankOf(before));
       });
       yield { bytes: encodeText(fresh.map((line) => `${line}\n`).join('')), records: fresh.length };
     }
   }
 
-  if (earlier === undefined) {
+  if (earlier === undefined || earlierIndexes!.includes(-1)) {
     // Nothing tells these rows apart, and only an append would hold them twice.
     yield* read(where, () => !context.sinks.append);
   } else if (typeof earlier === 'string') {
@@ -83,7 +88,8 @@ export async function* withoutRepeats(
   } else {
     const old = allOf(where, earlierWhere)!;
     const count = await survey.count(old);
-    const now = count > 0 && earlier.checksum ? await survey.checksum(identity, earlierWhere ?? where) : undefined;
+    const now =
+      count > 0 && isSame && earlier.checksum ? await survey.checksum(identity, earlierWhere ?? where) : undefined;
     const isUnchanged = now !== undefined && now === earlier.checksum;
     if (isUnchanged && now.startsWith(`${count} `)) seen = Object.assign(new Fingerprints(earlier), { count });
     else if (count > 0 && !isUnchanged) yield* read(old, await newSince(survey, earlier, overlap, context));

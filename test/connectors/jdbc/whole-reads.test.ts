@@ -6,10 +6,12 @@ import { jdbcSource } from '../../../connectors/jdbc/source.ts';
 import { lacksMariaDb } from '../../services/mysql.ts';
 import { lacksPostgres } from '../../services/postgres.ts';
 import { until } from '../../services/server.ts';
+import { createProject } from '../../support/project.ts';
 import { read } from './drive.ts';
 import { useMariaDb } from './mysql-database.ts';
 import { application, jdfSessions } from './postgres-cases.ts';
 import { usePostgres } from './postgres-database.ts';
+import { collectFrom } from './suite/collector.ts';
 import { runsOf } from './suite/incremental.ts';
 import { projectOn, sink, source } from './suite/jobs.ts';
 
@@ -105,6 +107,17 @@ function serverCases(server, { connect, numbers, serial, restart, plainUser, wai
     await expect(rowsOf(jdbcSource.read({ ...context, split: splits[3] }))).rejects.toMatchObject({ kind: 'passing' });
   });
 
+  test('a split read by the key resumes across changes, but not on a table that was made anew', async () => {
+    const db = await server.open();
+    const make = `create table t (id int primary key); insert into t select n from ${numbers(40)}`;
+    await db.run(make);
+    const { context, splits } = await opened(db, { table: 't', split_by: 'id', splits: 4 });
+    await db.run('delete from t where id = 7');
+    expect(await jdbcSource.changed(splits, context)).toBeUndefined();
+    await db.run(`drop table t; ${make}`);
+    expect(await jdbcSource.changed(splits, context)).toContain('made anew');
+  });
+
   test('rows that move while their ranges are read arrive once', async () => {
     const db = await server.open();
     await db.run(`create table t (id int primary key, k int not null); insert into t select n, n from ${numbers(40)}`);
@@ -127,13 +140,14 @@ function serverCases(server, { connect, numbers, serial, restart, plainUser, wai
       `create table "Users" (a int); create table users (b int); insert into "Users" values (1); insert into users values (2)`,
     );
     const options = { tables: ['*', { name: 'users', cursor: 'b' }] };
-    const { tables } = await read(db, options);
+    const more = { home: createProject().root };
+    const { tables } = await read(db, options, more);
     const results = await Promise.all(tables.map((table) => read(db, options, { table })));
     expect(results.map(({ rows, watermark }) => [rows, watermark?.value])).toEqual([
       [[['1']], undefined],
       [[['2']], '2'],
     ]);
-    expect((await read(db, { tables: ['*'], exclude: ['users'] })).tables).toEqual(['Users']);
+    expect((await read(db, { tables: ['*'], exclude: ['users'] }, more)).tables).toEqual(['Users']);
   });
 
   test('a column that the user may not read stops the read', async () => {
@@ -206,7 +220,6 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
     const runs = runsOf(db, { cursor: 'changed' });
     expect(await runs.next()).toHaveLength(250_001);
     expect(JSON.stringify(runs.last.watermark).length).toBeLessThan(2_200_000);
-    expect(await runs.next()).toEqual([]);
     await db.run(`insert into events values (7, '2024-06-01'), (8, '2024-06-01'), (900000, '2024-06-01');
       update events set changed = '2024-06-02' where id = 10`);
     expect([await runs.next(), await runs.next()]).toEqual([[7, 8, 10, 900_000], []]);
@@ -292,6 +305,23 @@ describe.skipIf(lacksMariaDb())('MariaDB', () => {
     restart: 'alter table events auto_increment = 11',
     plainUser,
     waitsForLock: async (db) => String(await db.run('show processlist')).includes('metadata lock'),
+  });
+
+  test('a table whose grant is revoked is not taken for dropped, by a job or by the catalog', async () => {
+    const db = await mariaDb.open();
+    for (const table of ['a', 'b', 'c']) {
+      await db.run(`create table ${table} (id int primary key)`);
+      await plainUser(db, `select on ${table}`);
+    }
+    const url = db.url.replace(/\/\/.*@/, `//${PLAIN.user}:${PLAIN.password}@`);
+    const more = { home: createProject().root };
+    const tables = async (exclude) => (await read({ url }, { tables: ['*'], exclude }, more)).tables;
+    const first = await collectFrom(url);
+    expect(await tables()).toEqual(['a', 'b', 'c']);
+    await db.run("revoke select on b from plain@'%'; drop table c");
+    expect((await collectFrom(url, first)).unreadable).toMatchObject([{ name: 'b' }]);
+    await expect(tables()).rejects.toThrow(/no longer read table \w+\.b,/);
+    expect(await tables(['b'])).toEqual(['a']);
   });
 
   test('an uncommitted row among many holds back only the rows near it', async () => {

@@ -92,6 +92,16 @@ export function incrementalTests({ open, types }) {
     expect(await runs.next()).toEqual([1]);
   });
 
+  test('above an upsert, a change that keeps its cursor arrives, and a change of mode repeats nothing', async () => {
+    const { db, add, runs } = await events();
+    const upserting = { sinks: { upsert: true } };
+    await add(1, '10:00:00');
+    await runs.next();
+    expect(await runs.next(upserting)).toEqual([]);
+    await db.run("update events set note = 'edited'");
+    expect([await runs.next(upserting), await runs.next(upserting), await runs.next()]).toEqual([[1], [], []]);
+  });
+
   test('with no key, equal rows are counted', async () => {
     const { add, runs } = await events('');
     await add(1, '10:00:00');

@@ -63,6 +63,8 @@ export function readTests({ open, types }) {
       ['2', '2024-05-31T16:00:00.5Z'],
       ['3', '2024-06-01T00:00:00Z'],
     ]);
+    const unselected = { query: query.replace(', seen', '') };
+    expect((await read(db, unselected, { params, timezone: 'Asia/Shanghai' })).rows.flat()).toEqual(['1', '2', '3']);
   });
 
   test('a row that breaks the contract is rejected with its place, and absent columns take their defaults', async () => {

@@ -1,9 +1,15 @@
 // Calls the connector's members in the engine's order, in this process, so that a case costs no start of the command.
 import { randomUUID } from 'node:crypto';
+import { rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll } from 'vitest';
 import { jdbcSink } from '../../../connectors/jdbc/sink.ts';
 import { jdbcSource } from '../../../connectors/jdbc/source.ts';
 import { Invalid, Schema, Timestamp, textWriter, valueReader } from '../../../sdk/index.ts';
+
+const HOME = join(tmpdir(), `jdf-drive-${randomUUID()}`);
+afterAll(() => rmSync(HOME, { recursive: true, force: true }));
 
 function contextFor(database, options, { connection, ...more }) {
   const heard = { warnings: [], counts: {}, problems: [] };
@@ -13,6 +19,7 @@ function contextFor(database, options, { connection, ...more }) {
     options,
     params: {},
     root: tmpdir(),
+    home: HOME,
     run: { id: 'run', startedAt: Timestamp.now() },
     connection: { url: database.url, ...database.connection, ...connection },
     purpose: 'run',

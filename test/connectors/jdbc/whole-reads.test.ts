@@ -6,7 +6,6 @@ import { jdbcSource } from '../../../connectors/jdbc/source.ts';
 import { lacksMariaDb } from '../../services/mysql.ts';
 import { lacksPostgres } from '../../services/postgres.ts';
 import { until } from '../../services/server.ts';
-import { createProject } from '../../support/project.ts';
 import { read } from './drive.ts';
 import { useMariaDb } from './mysql-database.ts';
 import { application, jdfSessions } from './postgres-cases.ts';
@@ -140,14 +139,13 @@ function serverCases(server, { connect, numbers, serial, restart, plainUser, wai
       `create table "Users" (a int); create table users (b int); insert into "Users" values (1); insert into users values (2)`,
     );
     const options = { tables: ['*', { name: 'users', cursor: 'b' }] };
-    const more = { home: createProject().root };
-    const { tables } = await read(db, options, more);
+    const { tables } = await read(db, options);
     const results = await Promise.all(tables.map((table) => read(db, options, { table })));
     expect(results.map(({ rows, watermark }) => [rows, watermark?.value])).toEqual([
       [[['1']], undefined],
       [[['2']], '2'],
     ]);
-    expect((await read(db, { tables: ['*'], exclude: ['users'] }, more)).tables).toEqual(['Users']);
+    expect((await read(db, { tables: ['*'], exclude: ['users'] })).tables).toEqual(['Users']);
   });
 
   test('a column that the user may not read stops the read', async () => {
@@ -314,8 +312,7 @@ describe.skipIf(lacksMariaDb())('MariaDB', () => {
       await plainUser(db, `select on ${table}`);
     }
     const url = db.url.replace(/\/\/.*@/, `//${PLAIN.user}:${PLAIN.password}@`);
-    const more = { home: createProject().root };
-    const tables = async (exclude) => (await read({ url }, { tables: ['*'], exclude }, more)).tables;
+    const tables = async (exclude) => (await read({ url }, { tables: ['*'], exclude })).tables;
     const first = await collectFrom(url);
     expect(await tables()).toEqual(['a', 'b', 'c']);
     await db.run("revoke select on b from plain@'%'; drop table c");

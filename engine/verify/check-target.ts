@@ -209,6 +209,7 @@ export class TargetCheck implements Watcher {
       hasKey: key.length > 0,
       upserts: sink.traits.upserts === true && key.length > 0,
       withheld: new Set(KINDS.filter((kind) => doubts.some(({ kinds }) => kinds.includes(kind)))),
+      signs: this.#about.isRunning,
       // After a truncate, every row is yet to come.
       earlier: truncates ? new Set<string>() : this.#earlier,
     };

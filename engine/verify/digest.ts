@@ -2,10 +2,23 @@
 import type { TypeName } from '../../sdk/index.js';
 import { LINE_FEED } from './lines.js';
 
-const [TAB, SPACE, PLUS, POINT, ZERO, ONE] = [9, 32, 43, 46, 48, 49];
-const [T, Z, BACKSLASH, LOWER_F, LOWER_T] = [84, 90, 92, 102, 116];
+const TAB = 9;
+const SPACE = 32;
+const PLUS = 43;
+const POINT = 46;
+const ZERO = 48;
+const ONE = 49;
+const T = 84;
+const Z = 90;
+const BACKSLASH = 92;
+const LOWER_F = 102;
+const LOWER_T = 116;
 
-const [PLAIN, BOOLEAN, NUMBER, TIME, BYTES] = [0, 1, 2, 3, 4];
+const PLAIN = 0;
+const BOOLEAN = 1;
+const NUMBER = 2;
+const TIME = 3;
+const BYTES = 4;
 const SPELLINGS: Partial<Record<TypeName, number>> = {
   boolean: BOOLEAN,
   decimal: NUMBER,
@@ -60,6 +73,8 @@ export class LineHasher {
   readonly #spellings: Uint8Array;
   readonly #inKey: Uint8Array;
   readonly #inRow: Uint8Array;
+  #bytes: Uint8Array | undefined;
+  #words: DataView = new DataView(new ArrayBuffer(0));
 
   constructor({ types, key, ignored }: Layout) {
     this.cells = new Int32Array(types.length);
@@ -70,46 +85,66 @@ export class LineHasher {
 
   /** Gives the start of the next line. */
   scan(bytes: Uint8Array, from: number): number {
-    const spellings = this.#spellings;
-    let [rowLow, rowHigh, keyLow, keyHigh, at] = [0, 0, 0, 0, from];
+    if (bytes !== this.#bytes) {
+      this.#bytes = bytes;
+      this.#words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    }
+    const words = this.#words;
+    const lastWord = bytes.length - 4;
+    let at = from;
+    this.rowLow = this.rowHigh = this.keyLow = this.keyHigh = 0;
     for (let cell = 0; ; cell++) {
-      const spelling = spellings[cell] ?? PLAIN;
-      let low = 0x811c9dc5 | 0;
-      let high = 0x2545f491;
       let start = at;
+      // Four bytes at a time, until one of them is a control character up to the line feed.
+      for (let word = 0; at <= lastWord; at += 4) {
+        word = words.getInt32(at, true);
+        if (((word - 0x0b0b0b0b) & ~word & 0x80808080) !== 0) break;
+      }
       while (at < bytes.length && bytes[at] !== TAB && bytes[at] !== LINE_FEED) at++;
       let end = at;
-      let blank = -1;
-      if (spelling === TIME) {
+      let seed = 0;
+      const spelling = this.#spellings[cell] ?? PLAIN;
+      if (spelling === NUMBER) end = withoutZeros(bytes, start, end);
+      else if (spelling === TIME && end - start > 18 && (bytes[start + 10] === SPACE || bytes[start + 10] === T)) {
         end = withoutZeros(bytes, start, withoutZone(bytes, end));
-        if (bytes[start + 10] === SPACE) blank = start + 10;
-      } else if (spelling === NUMBER) end = withoutZeros(bytes, start, end);
-      else if (spelling === BYTES && bytes[start] === BACKSLASH && bytes[start + 1] === BACKSLASH) start++;
+        this.#add(cell, start, start + 10, 1);
+        seed = this.cells[cell]!;
+        start += 11;
+      } else if (spelling === BYTES && bytes[start] === BACKSLASH && bytes[start + 1] === BACKSLASH) start++;
       else if (spelling === BOOLEAN && isWord(bytes, start, end)) {
-        low ^= bytes[start] === LOWER_T || bytes[start] === ONE ? 1 : 2;
+        seed = bytes[start] === LOWER_T || bytes[start] === ONE ? 1 : 2;
         start = end;
       }
-      for (; start < end; start++) {
-        const byte = start === blank ? T : bytes[start]!;
-        low = Math.imul(low ^ byte, 0x01000193);
-        high = Math.imul(((high << 13) | (high >>> 19)) ^ byte, 0x9e3779b1);
-      }
-      this.cells[cell] = high ^ mix(low);
-      if (this.#inRow[cell] !== 0) {
-        rowLow = mix((rowLow + high) ^ low);
-        rowHigh = mix(rowHigh ^ high) + 1;
-      }
-      if (this.#inKey[cell] === 1) {
-        keyLow = mix((keyLow + high) ^ low);
-        keyHigh = mix(keyHigh ^ high) + 1;
-      }
-      if (bytes[at++] !== TAB) break;
+      this.#add(cell, start, end, seed);
+      if (bytes[at++] !== TAB) return at;
     }
-    this.rowLow = rowLow;
-    this.rowHigh = rowHigh | 0;
-    this.keyLow = keyLow;
-    this.keyHigh = keyHigh | 0;
-    return at;
+  }
+
+  #add(cell: number, start: number, end: number, seed: number): void {
+    const words = this.#words;
+    let low = seed;
+    let high = (end - start) ^ 0x2545f491;
+    let at = start;
+    for (; at + 4 <= end; at += 4) {
+      const word = words.getInt32(at, true);
+      low = Math.imul(low ^ word, 0x9e3779b1);
+      low ^= low >>> 15;
+      high = Math.imul((high + word) | 0, 0x85ebca77);
+      high = (high << 13) | (high >>> 19);
+    }
+    let rest = 0;
+    for (; at < end; at++) rest = (rest << 8) | words.getUint8(at);
+    low = mix(low ^ rest);
+    high = mix((high + low) | 0);
+    this.cells[cell] = high;
+    if (this.#inRow[cell] !== 0) {
+      this.rowLow = mix(this.rowLow ^ low);
+      this.rowHigh = mix((this.rowHigh + high) | 0);
+    }
+    if (this.#inKey[cell] === 1) {
+      this.keyLow = mix(this.keyLow ^ low);
+      this.keyHigh = mix((this.keyHigh + high) | 0);
+    }
   }
 
   get bucket(): number {

@@ -22,6 +22,8 @@ export interface Rules {
   readonly upserts: boolean;
   /** The kinds of difference that a repair has to leave. */
   readonly withheld: ReadonlySet<Kind>;
+  /** Whether to keep `signatures`. */
+  readonly signs: boolean;
   /** Of a job that is running: the `signatures` of an earlier look. Any other difference is still on its way. */
   readonly earlier: ReadonlySet<string> | undefined;
 }
@@ -30,6 +32,12 @@ const countOf = (variant: Variant, side: Side): number => variant[side]?.length 
 const total = (variants: readonly Variant[], count: (variant: Variant) => number): number =>
   variants.reduce((sum, variant) => sum + Math.max(count(variant), 0), 0);
 const surplus = (variant: Variant): number => countOf(variant, 'stored') - countOf(variant, 'expected');
+
+const signatureOf = (variants: readonly Variant[]): string =>
+  variants
+    .map((variant) => `${variant.hash}:${surplus(variant)}`)
+    .toSorted()
+    .join();
 
 function keepLastExpected(variants: readonly Variant[]): void {
   const last = variants.reduce((most, { expected = [] }) => expected.reduce((a, b) => Math.max(a, b), most), -1);
@@ -42,7 +50,7 @@ export class Findings {
   /** The kinds that were found and that the repair leaves. */
   readonly left = new Set<Kind>();
   /** Tell each difference from any other. Undefined where they are too many. */
-  signatures: Set<string> | undefined = new Set();
+  signatures: Set<string> | undefined;
   /** Places among the suspect expected rows, and among the stored ones. The lines to remove are in the file `removed`. */
   readonly added = new Places();
   readonly removed = new Places();
@@ -52,6 +60,7 @@ export class Findings {
   constructor(rules: Rules, files: LineFiles) {
     this.#rules = rules;
     this.#files = files;
+    this.signatures = rules.signs ? new Set() : undefined;
   }
 
   get differences(): number {
@@ -74,12 +83,9 @@ export class Findings {
     if (missing + extra === 0) return;
 
     const differing = variants.filter((variant) => surplus(variant) !== 0);
-    const signature = differing
-      .map((variant) => `${variant.hash}:${surplus(variant)}`)
-      .toSorted()
-      .join();
-    if (earlier?.has(signature) === false) return void (this.counts.unloaded += Math.max(missing, extra));
-    if (this.signatures && this.signatures.add(signature).size > MOST_REMEMBERED) this.signatures = undefined;
+    if (earlier?.has(signatureOf(differing)) === false) return void (this.counts.unloaded += Math.max(missing, extra));
+    if (this.signatures && this.signatures.add(signatureOf(differing)).size > MOST_REMEMBERED)
+      this.signatures = undefined;
 
     const different = Math.min(missing, extra);
     const found = { missing: missing - different, extra: extra - different, different };

@@ -1,6 +1,7 @@
 import { defineSink } from '../../sdk/index.js';
 import { connectionOptions } from './connection.js';
 import { Pool, testConnection } from './pool.js';
+import { readBack } from './verify/read-back.js';
 import { createEncoder } from './write/encoder.js';
 import { locateTarget } from './write/locate.js';
 import { sinkOptions } from './write/options.js';
@@ -24,5 +25,6 @@ export const jdbcSink = defineSink<typeof sinkOptions, typeof connectionOptions,
   locate: (context) => context.resources.pool.use(context.signal, (session) => locateTarget(session, context)),
   encoder: createEncoder,
   publish,
+  readBack,
   teardown: ({ resources }) => resources.pool.leave(),
 });

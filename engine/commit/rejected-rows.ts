@@ -26,7 +26,8 @@ export async function* rejectedRows(
     for await (const rows of state.spool(spoolOf(sink, guessed)).batches(schema)) yield { rows, guessed };
 }
 
-function rowMaker({ job }: Plan, { output }: PlannedSink, path: ColumnPath): (values: Salvaged) => Row {
+/** Makes the row that the sink would have got, as far as the path tells. */
+export function rowMaker({ job }: Plan, { output }: PlannedSink, path: ColumnPath): (values: Salvaged) => Row {
   const names = new Map(path.columns);
   const readers = output.columns.map(({ name, type, precision, scale }) => {
     const read = valueReader({ name, type, precision, scale, nullable: true }, job.settings.timezone);

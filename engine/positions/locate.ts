@@ -54,7 +54,7 @@ export function lossOf(state: TargetState | undefined, size: number | undefined)
 }
 
 export async function locate(
-  { store, job, key, record: run }: Run,
+  { store, job, key, record: run }: Pick<Run, 'store' | 'job' | 'key' | 'record'>,
   sessions: Sessions,
   sink: PlannedSink,
 ): Promise<Target> {

@@ -18,7 +18,9 @@ import { KINDS } from './findings.js';
 import type { Findings, Rules } from './findings.js';
 import { letterKeys } from './letter-keys.js';
 import type { LineFiles } from './lines.js';
-import { pendingLetters, recallPositions, recallRuns } from './past.js';
+import { findNextRun, noteNewSize } from './next-run.js';
+import type { NextRun } from './next-run.js';
+import { pendingLetters, recallRuns } from './past.js';
 import { listRows } from './report.js';
 import type { TargetReport } from './report.js';
 import { columnsOfTheRun } from './run-columns.js';
@@ -59,7 +61,7 @@ export class TargetCheck implements Watcher {
   readonly #sources: readonly PlannedSource[];
   readonly #report: TargetReport;
   readonly #earlier: ReadonlySet<string> | undefined;
-  #positions!: Awaited<ReturnType<typeof recallPositions>>;
+  #next!: NextRun;
   #facts: TargetFacts = {};
   #layout!: Layout;
   #early: Promise<Digest | undefined> | undefined;
@@ -78,7 +80,7 @@ export class TargetCheck implements Watcher {
     const { plugin, traits, output } = this.#sink;
     const target = new Target(plugin.readBack!, session);
     const names = target.columns.map(({ name }) => name);
-    this.#positions = await recallPositions(this.#about.store, this.#about.plan, this.#sources);
+    this.#next = await findNextRun({ ...this.#about, sink: this.#sink, signal: session.signal }, this.#sources);
     this.#facts = (await plugin.readBack!.describe?.(session)) ?? {};
     this.#sink = { ...this.#sink, traits: { ...traits, ...this.#facts.traits } };
     const keys = [this.#sink.traits.key, output.traits.key];
@@ -98,6 +100,8 @@ export class TargetCheck implements Watcher {
     const early = this.#early;
     this.#early = undefined;
     report.notes.length = 0;
+    if (this.#next.isSeries)
+      return void report.notes.push('it is one of a series, each with only the new rows of its run');
 
     let expected = await Digest.of(target.expected(commit), this.#layout);
     let stored = (await early) ?? (await digestStored());
@@ -140,6 +144,7 @@ export class TargetCheck implements Watcher {
     const isWhole = findings.left.size + findings.counts.unloaded + findings.counts.rejected === 0;
     const names = compared.map(({ name }) => name);
     await target.repair(findings, files, { compared: names, whole: isWhole ? commit : undefined, partitions });
+    await noteNewSize({ ...this.#about, sink, signal: session.signal });
     report.left = (await compare(await digestStored()))?.findings.differences ?? 0;
     if (report.left === 0) report.status = 'repaired';
   }
@@ -155,7 +160,7 @@ export class TargetCheck implements Watcher {
   /** Whether the next run has rows for the sink, where that can be found out. */
   async #findUnloaded(files: LineFiles): Promise<{ hasRows: boolean | undefined; truncates: boolean }> {
     const { subject, plan, isRunning } = this.#about;
-    const { memories } = this.#positions;
+    const { memories } = this.#next;
     const remembers = this.#sources.some(({ id, traits }) => memories.has(id) || traits.consumes);
     const isUnstarted = this.#sources.some(({ id, traits }) => traits.unbounded && !memories.get(id)?.positions?.size);
     // A log has room for only one reader.
@@ -188,7 +193,10 @@ export class TargetCheck implements Watcher {
     const sides = { letter: pendingLetters(store, plan, this.#above), rejected: this.#rejects(session) };
     for (const side of ['letter', 'rejected'] as const) {
       const names = naming.map(({ name }) => name);
-      await files.addAll(side, letterKeys(counted(side, sides[side]), plan, target.columns, names));
+      await files.addAll(
+        side,
+        letterKeys(counted(side, sides[side]), plan, sink, { columns: target.columns, key: names }),
+      );
     }
 
     const now = { params: subject.params ?? {}, fingerprint: await fingerprintOf(plan, registry) };
@@ -196,7 +204,8 @@ export class TargetCheck implements Watcher {
       plan,
       sink,
       sources: this.#sources,
-      past: { ...this.#positions, ...(await recallRuns(store, plan, sink, now)) },
+      past: await recallRuns(store, plan, sink, now),
+      next: this.#next,
       facts: this.#facts,
       splits,
       leftOut: this.#sources.flatMap(({ id }) => leftOut.get(id) ?? []),

@@ -3,6 +3,7 @@ import type { Split, TargetFacts } from '../../sdk/index.js';
 import type { Plan, PlannedSink, PlannedSource } from '../plan/plan.js';
 import { KINDS } from './findings.js';
 import type { Kind } from './findings.js';
+import type { NextRun } from './next-run.js';
 import type { Past } from './past.js';
 
 /** A reason for a repair to leave these kinds of difference. */
@@ -16,6 +17,7 @@ export interface Evidence {
   readonly sink: PlannedSink;
   readonly sources: readonly PlannedSource[];
   readonly past: Past;
+  readonly next: NextRun;
   readonly facts: TargetFacts;
   /** What the sources gave now, and what they said that they left out. */
   readonly splits: ReadonlyMap<string, readonly Split[]>;
@@ -30,17 +32,24 @@ export interface Evidence {
 
 const RELOAD = '`jdf submit --reload`';
 
+/** The target's own record outlasts the state. */
+const loadsOf = ({ past, next }: Evidence): number => Math.max(past.loads.length, next.target.record.appends.length);
+
 /** Who else has put rows into the target. */
-function otherWriter({ plan, sink, past }: Evidence): string | undefined {
+function otherWriter({ plan, sink, past, next: { target } }: Evidence): string | undefined {
   const other = past.loads.find(({ job }) => job !== plan.job.name)?.job;
   if (other !== undefined) return `job ${other}`;
   const sibling = past.loads.find(({ stage, table }) => stage !== sink.id || table !== plan.table);
   if (sibling) return sibling.table === plan.table ? `stage "${sibling.stage}"` : `source table ${sibling.table}`;
-  return past.loads.some(({ hadOtherParams }) => hadOtherParams) ? 'a run with other parameters' : undefined;
+  if (target.hasOtherWriters || (target.wasWritten === false && past.loads.length === 0)) return 'something else';
+  const isUnknown = past.loads.length === 0 && Object.keys(plan.job.params).length > 0;
+  return isUnknown || past.loads.some(({ hadOtherParams }) => hadOtherParams)
+    ? 'a run with other parameters'
+    : undefined;
 }
 
 /** An input that was loaded, and that can't be read again. */
-function lostInput({ sources, past, splits }: Evidence): string | undefined {
+function lostInput({ sources, past, next, splits }: Evidence): string | undefined {
   for (const { id, traits } of sources) {
     if (traits.reloadable === false || traits.repeatable === false)
       return `what earlier runs read of ${traits.label ?? id} may be gone`;
@@ -52,13 +61,13 @@ function lostInput({ sources, past, splits }: Evidence): string | undefined {
     const present = new Set(now.map(({ name, version }) => `${name}\t${version}`));
     const gone = loaded.find(({ name, version }) => !present.has(`${name}\t${version}`));
     if (gone) return `${gone.name} has changed or is gone since it was loaded`;
-    if ((past.memories.get(id)?.seen.size ?? 0) > now.length) return `a part of ${traits.label ?? id} is gone`;
+    if ((next.memories.get(id)?.seen.size ?? 0) > now.length) return `a part of ${traits.label ?? id} is gone`;
   }
   return undefined;
 }
 
 function* doubtsAboutStoredRows(evidence: Evidence): Generator<Doubt> {
-  const { sink, sources, past, leftOut, rejected, expectedRows } = evidence;
+  const { sink, sources, leftOut, rejected, expectedRows } = evidence;
   const stored = ['extra', 'different'] as const;
   if (leftOut[0] !== undefined) yield { kinds: stored, reason: `a part of the input was not read: ${leftOut[0]}` };
   if (rejected > 0) yield { kinds: ['extra'], reason: 'the job rejects some rows of its input, which may be these' };
@@ -67,21 +76,21 @@ function* doubtsAboutStoredRows(evidence: Evidence): Generator<Doubt> {
   if (sink.traits.replaces && !sink.traits.allowsPartial) return;
 
   const writer = otherWriter(evidence);
-  if (writer) yield { kinds: stored, reason: `${writer} has also written to the target` };
+  if (writer) yield { kinds: stored, reason: `${writer} may have written them` };
   const readsAll = sources.every(({ traits }) => !traits.incremental && !traits.consumes && !traits.unbounded);
   const lost = lostInput(evidence);
   // The next run of a job that reads everything would overwrite the keys that it has.
   if (lost) yield { kinds: readsAll && sink.traits.upserts ? ['extra'] : stored, reason: lost };
-  if (readsAll && !sink.traits.idempotent && past.loads.length > 1)
-    yield { kinds: stored, reason: `${past.loads.length} runs have each appended their whole input` };
+  if (readsAll && !sink.traits.idempotent && loadsOf(evidence) > 1)
+    yield { kinds: stored, reason: 'several runs have each appended their whole input' };
 }
 
 /** In a target that is appended to, a row must come either from a repair or from a run, and never from both. */
-function doubtAboutAppending({ plan, sink, sources, past, facts, ...now }: Evidence): string | undefined {
+function doubtAboutAppending(now: Evidence): string | undefined {
+  const { plan, sink, sources, past, next, facts } = now;
   if (past.unfinished) return `run ${past.unfinished} is unfinished: finish it with \`jdf submit\` first`;
-  const isUnstarted = ({ id, traits }: PlannedSource): boolean =>
-    traits.incremental ? !past.memories.has(id) : past.loads.length === 0;
-  if (facts.absent || past.willReload || sources.some(isUnstarted))
+  const isUnloaded = loadsOf(now) === 0 && sources.some(({ traits }) => !traits.incremental);
+  if (facts.absent || next.startsAgain || isUnloaded)
     return 'the next run would load the same rows: run `jdf submit` first';
   if (now.letters > now.rejected)
     return 'a replay of the pending dead letters would load some of them again: replay or discard those first';

@@ -2,15 +2,13 @@
 import type { Split } from '../../sdk/index.js';
 import type { Letter } from '../dlq/letter.js';
 import { lettersOf, pendingSets } from '../dlq/pending.js';
-import type { DraftPlan, Plan, PlannedSink, PlannedSource } from '../plan/plan.js';
+import type { DraftPlan, Plan, PlannedSink } from '../plan/plan.js';
 import type { Fingerprint } from '../run/frozen.js';
-import type { SourceMemory } from '../runtime/sessions.js';
 import { WHOLE_RUN } from '../state/letter-sets.js';
 import { RESUMABLE, paramsText } from '../state/run-record.js';
 import type { RunKey } from '../state/run-record.js';
 import type { StateStore } from '../state/state-store.js';
 import { splitCopyId } from '../stream/copy-id.js';
-import { memoryOf } from '../stream/source-stream.js';
 
 /** A run that published to the target. */
 export interface Load {
@@ -22,28 +20,9 @@ export interface Load {
 }
 
 export interface Past {
-  /** Of each source that has a position. */
-  readonly memories: ReadonlyMap<string, SourceMemory>;
-  /** The next run loads the target from the start. */
-  readonly willReload: boolean;
   readonly loads: readonly Load[];
   /** The id of a run that the next one would resume or finish. */
   readonly unfinished: string | undefined;
-}
-
-export async function recallPositions(
-  store: StateStore,
-  { job, table }: Plan,
-  sources: readonly PlannedSource[],
-): Promise<Pick<Past, 'memories' | 'willReload'>> {
-  const memories = new Map<string, SourceMemory>();
-  for (const { id, traits } of sources.filter((source) => source.traits.incremental)) {
-    // The tables of an unbounded source share one position.
-    const key = { job: job.name, stage: id, table: traits.unbounded ? undefined : table };
-    const record = await store.watermarks.get(key);
-    if (record) memories.set(id, { ...memoryOf(record.watermark), seen: await store.watermarks.seen(key) });
-  }
-  return { memories, willReload: false };
 }
 
 export async function recallRuns(
@@ -51,7 +30,7 @@ export async function recallRuns(
   plan: Plan,
   sink: PlannedSink,
   now: { readonly params: RunKey['params']; readonly fingerprint: Fingerprint },
-): Promise<Pick<Past, 'loads' | 'unfinished'>> {
+): Promise<Past> {
   const { job, table } = plan;
   const label = sink.traits.label && job.secrets.redact(sink.traits.label).toLowerCase();
   // A parameter with a default, such as today's date, differs between runs that were given the same ones.

@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { duckdb } from '../../connectors/jdbc/duckdb-database.ts';
 import { useMariaDb } from '../../connectors/jdbc/mysql-database.ts';
@@ -38,7 +39,7 @@ const TAMPER = [
 const TAMPERED = { missing: ['1'], different: ['2'], extra: ['9'] };
 
 function everyMode(fixture) {
-  test.each([{ mode: 'replace' }, { mode: 'append' }, { primary_key: ['id'] }])('%j', async (options) => {
+  test.each([{ mode: 'replace' }, { primary_key: ['id'] }])('%j', async (options) => {
     const job = await loaded(fixture, [read({ table: 'items' }), write(options)]);
     await job.run(...TAMPER);
     const { listed } = await job.expectFound(TAMPERED);
@@ -248,9 +249,41 @@ describe('SQLite', () => {
     expect(await job.rows('select count(distinct batch) from copy')).toBe('2');
   });
 
+  test.each([
+    [
+      'the state is lost',
+      async (job) => (rmSync(job.path('.jdf'), { recursive: true }), job.run('delete from copy where id = 1')),
+    ],
+    ['the table was emptied', (job) => job.run('delete from copy')],
+  ])('where %s, a repair and the next run give each row once', async (_, disturb) => {
+    const job = await loaded(sqlite, [read(INCREMENTAL), write({ mode: 'append' })]);
+    await job.run("insert into items values (5, 'e', 5)");
+    await disturb(job);
+    await job.expectRepaired();
+    expect(await job.rows()).toBe('1,a 2,b 3,c 4,');
+    await job.load();
+    expect(await job.rows()).toBe('1,a 2,b 3,c 4, 5,e');
+  });
+
+  test('an append that the next run would load from the start is left to that run', async () => {
+    const job = await loaded(sqlite, [read(INCREMENTAL), write({ mode: 'append' })]);
+    await job.run('drop table copy');
+    expect(await job.verify('--repair')).toMatchObject({
+      code: 65,
+      missing: 4,
+      says: expect.stringMatching(/jdf submit/),
+    });
+    await job.load();
+    expect(await job.rows()).toBe('1,a 2,b 3,c 4,');
+  });
+
   test('a pending dead letter explains its key, and keeps a repair from removing rows', async () => {
     const schema = { columns: { id: 'int', name: { type: 'string?', maxLength: 2 }, v: 'int' } };
-    const job = await loaded(sqlite, [read(INCREMENTAL, { schema }), keyed]);
+    const job = await loaded(sqlite, [
+      read(INCREMENTAL, { schema }),
+      stage('renamed', 'transform', 'builtin.select', { rename: { id: 'item' } }),
+      write({ primary_key: ['item'] }),
+    ]);
     await job.run(
       "update items set name = 'too long', v = 5 where id = 1",
       "insert into items values (5, 'e', 6), (6, 'f', 7)",
@@ -258,13 +291,16 @@ describe('SQLite', () => {
     await job.load();
     const letters = job.deadLetters();
     expect((await job.expectFound()).rejected).toBe(1);
-    await job.run('delete from items where id = 2', 'delete from copy where id = 3');
+    await job.run('delete from items where id = 2', 'delete from copy where item = 3');
     expect(await job.verify('--repair')).toMatchObject({
       code: 65,
       left_after_repair: 1,
       says: expect.stringMatching(/rejects/),
     });
-    expect([await job.rows(), job.deadLetters()]).toEqual(['1,a 2,b 3,c 4, 5,e 6,f', letters]);
+    expect([await job.rows('select item, name from copy order by 1'), job.deadLetters()]).toEqual([
+      '1,a 2,b 3,c 4, 5,e 6,f',
+      letters,
+    ]);
   });
 
   test('a dead letter that would now pass is left to its replay', async () => {
@@ -293,7 +329,11 @@ describe('SQLite', () => {
     const shared = await loaded(sqlite, [read({ query: 'select * from items where v = 1' }), keyed]);
     shared.define([read({ query: 'select * from items where v = 2' }), keyed], 'second');
     await shared.load([], 'second');
-    expect(await shared.verify('--repair')).toMatchObject({ code: 65, extra: 1, says: expect.stringMatching(/job/) });
+    expect(await shared.verify('--repair')).toMatchObject({
+      code: 65,
+      extra: 1,
+      says: expect.stringMatching(/job second/),
+    });
     expect(await shared.rows()).toBe('1,a 2,b');
   });
 

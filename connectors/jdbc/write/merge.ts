@@ -194,7 +194,7 @@ export class Merge {
 
   async #insertAbsent(alsoOn: string, stamps: [TableColumn, Bound][]): Promise<void> {
     const { session, dialect } = this.#write;
-    const { columns } = this.#target;
+    const columns = this.#target.columns.filter(({ generated }) => !generated);
     const absent = `${this.#staging} s left join ${this.#table} t on ${this.#sameKey('t', 's')}${alsoOn}
       where t.${dialect.quote(this.#key[0]!.name)} is null`;
     const select = sql`select ${columnList(dialect, columns, 's.')}${stamps.flatMap(([, value]) => [', ', value])} from ${absent}`;
@@ -213,7 +213,9 @@ export class Merge {
   #assignments(columns: readonly TableColumn[]): JoinedUpdate['set'] {
     const { quote } = this.#write.dialect;
     // An identity column can be inserted into, but never updated.
-    return columns.filter(({ identity }) => !identity).map(({ name }) => [quote(name), [`s.${quote(name)}`]]);
+    return columns
+      .filter(({ identity, generated }) => !identity && !generated)
+      .map(({ name }) => [quote(name), [`s.${quote(name)}`]]);
   }
 
   #sameKey(left: string, right: string): string {

@@ -60,8 +60,10 @@ export const keepsDigits = (text: string, value: number): boolean => significant
 /** The checks that keep two values of a key from becoming one in a column of another type. */
 function keyCheck({ type }: Column, target: TableColumn, timezone: string | undefined): Step | undefined {
   if (type === 'string' && NUMBERS.includes(target.type)) {
-    const problem = new Invalid(`the value starts with a zero, which ${target.native} would drop`);
-    return (value) => (/^\s*[+-]?0\d/.test(value as string) ? problem : value);
+    const problem = new Invalid(
+      `the value starts with a zero or a plus, or has blanks, which ${target.native} would drop`,
+    );
+    return (value) => (/^\+|^-?0\d|\s/.test(value as string) ? problem : value);
   }
   if (type !== 'timestamp' || target.type !== 'datetime' || timezone === undefined) return undefined;
   const read = textReader({ name: target.name, type, nullable: false }, timezone);

@@ -87,34 +87,115 @@ export function restoreCase(server) {
     await job.source.run(`insert into filler values ${Array(100).fill(`('${'x'.repeat(1000)}')`)}`);
     expect(await job.tryToCatchUp()).toMatchObject(stopped);
     expect(query(job.path('target.db'), ALL_ITEMS).map(({ id }) => id)).toEqual([2, 3, 4]);
+    expect(await job.submit(['--reload', '--until-idle'], { here: true })).toMatchObject({ code: 0 });
+    expect(query(job.path('target.db'), ALL_ITEMS).map(({ id }) => id)).toEqual([1, 2, 3, 5]);
   });
 }
 
-const WIDE = `create table wide (id int primary key, text text);
-  insert into wide with recursive n (i) as (select 0 union all select i + 1 from n where i < 249)
-    select a.i * 250 + b.i, repeat('x', 400) from n a, n b`;
+const wide = (root) => `create table wide (id int primary key, text text);
+  insert into wide with recursive n (i) as (select 0 union all select i + 1 from n where i < ${root - 1})
+    select a.i * ${root} + b.i, repeat('x', 400) from n a, n b`;
+
+const GATE = { id: 'gate', type: 'transform', operator: './operators.ts#gate', inputs: ['read'] };
+
+/** Has the stage `GATE` hold back the rows that have this column, and write the file `begun`, until there is a file `open`. */
+function closeGate(job, column) {
+  const [begun, open] = ['begun', 'open'].map((name) => JSON.stringify(job.path(name)));
+  job.write(
+    'operators.ts',
+    `import { existsSync, writeFileSync } from 'node:fs';
+     import { defineOperator } from 'jdf';
+     export const gate = defineOperator({ async process(batch) {
+       if (!batch.rows.some((row) => '${column}' in row)) return batch;
+       writeFileSync(${begun}, '');
+       while (!existsSync(${open})) await new Promise((resolve) => setTimeout(resolve, 20));
+       return batch;
+     } });`,
+  );
+}
 
 export function lockCases(server) {
   test('a copy gives way to an ALTER, and is then made again', async () => {
-    const slow = { id: 'slow', type: 'transform', operator: './operators.ts#slow', inputs: ['read'] };
-    const job = await mirror(server, WIDE, { between: [slow], write: { on_schema_change: 'add_columns' } });
-    // The copy can't end before the ALTER has.
-    job.write(
-      'operators.ts',
-      `import { existsSync, writeFileSync } from 'node:fs';
-       import { defineOperator } from 'jdf';
-       export const slow = defineOperator({ async process(batch) {
-         writeFileSync(${JSON.stringify(job.path('begun'))}, '');
-         while (!existsSync(${JSON.stringify(job.path('altered'))})) await new Promise((resolve) => setTimeout(resolve, 20));
-         return batch;
-       } });`,
-    );
+    const job = await mirror(server, wide(250), { between: [GATE], write: { on_schema_change: 'add_columns' } });
+    closeGate(job, 'text');
     const done = job.catchUp();
     await Promise.race([done, until(() => job.exists('begun'))]);
     await job.source.run('alter table wide add n int default 7');
-    job.write('altered', '');
+    job.write('open', '');
     expect((await done).log).toContain('gave way');
     expect(await job.expectSame('select count(*), sum(n) from wide')).toEqual([['62500', '437500']]);
+  });
+}
+
+export function positionCases(server) {
+  test('a lost state, a dropped target and a target with no position each end equal to the source', async () => {
+    const job = await mirror(server, `${ITEMS}; create table more (id int primary key); insert into more values (1)`);
+    await job.catchUp();
+    const events = [
+      () => job.remove('.jdf'),
+      () => job.target.run('drop table items'),
+      async () => {
+        job.remove('.jdf');
+        await job.target.run(
+          `delete from jdf_commits where stage = ''; update jdf_commits set receipt = '{"version":1,"rows":0,"refused":[]}'`,
+        );
+      },
+    ];
+    for (const [index, event] of events.entries()) {
+      await event();
+      await job.source.run(`delete from items where id = ${index + 1}; insert into items values (${index + 4}, 'n')`);
+      await job.catchUp();
+      expect(await job.expectSame(ALL_ITEMS)).toHaveLength(3);
+      await job.expectSame('select * from more');
+    }
+  });
+}
+
+/** These meet nothing that differs between databases. */
+export function sharedDriftCases(server) {
+  test('a reload that is killed between two tables goes on with the second', async () => {
+    const job = await mirror(server, `${wide(110)}; ${ITEMS}`, {
+      read: { tables: ['wide', 'items'] },
+      between: [GATE],
+      job: { checkpoint_interval: '1ms' },
+    });
+    closeGate(job, 'name');
+    job.write('open', '');
+    await job.catchUp();
+    for (const name of ['open', 'begun']) job.remove(name);
+    await job.target.run("insert into wide values (-1, 'stray'); insert into items values (-1, 'stray')");
+    const { child, done } = job.start(['submit', 'job.yaml', '--reload']);
+    await until(() => child.exitCode !== null || job.exists('begun'));
+    child.kill('SIGKILL');
+    await done;
+    expect(await job.target.run('select (select min(id) from wide), min(id) from items')).toEqual([['0', '-1']]);
+    job.write('open', '');
+    expect(copiedAgain(await job.catchUp())).toEqual(['items']);
+    await job.expectSame(ALL_ITEMS);
+  });
+
+  test.each([
+    ['numeric(10,2)', 'numeric(12,4)', '0.995'],
+    ['int', 'text', 'SW1'],
+    ['int', 'text', '00742'],
+    ['int', 'text', '+742'],
+  ])('%s becomes %s and gets %s: the job stops, and goes on once the target is dropped', async (from, to, value) => {
+    const all = 'select * from t order by id';
+    const job = await mirror(
+      server,
+      `create table t (id int primary key, v ${from}); insert into t values (1, 1), (2, 2)`,
+    );
+    await job.catchUp();
+    const before = await job.target.run(all);
+    await job.source.run(`alter table t alter v type ${to}; update t set v = '${value}' where id = 1`);
+    expect(await job.tryToCatchUp()).toMatchObject({
+      exitCode: 65,
+      error: { hint: expect.stringContaining('the target') },
+    });
+    expect(await job.target.run(all)).toEqual(before);
+    await job.target.run('drop table t');
+    await job.catchUp();
+    await job.expectSame(all);
   });
 }
 

@@ -8,6 +8,7 @@ import {
   firstStartCase,
   followHint,
   lockCases,
+  positionCases,
   restoreCase,
   rowsIn,
   silenceCase,
@@ -98,6 +99,7 @@ function bothCases(server) {
 describe.skipIf(lacksMariaDb())('mysql_cdc between runs, on MariaDB', () => {
   const server = useMariaDbLog();
   bothCases(server);
+  positionCases(server);
   firstStartCase(server);
   silenceCase(server);
 

@@ -10,8 +10,10 @@ import {
   firstStartCase,
   followHint,
   lockCases,
+  positionCases,
   restoreCase,
   rowsIn,
+  sharedDriftCases,
   silenceCase,
 } from './drift.ts';
 import { mirror } from './mirror.ts';
@@ -82,6 +84,8 @@ describe.skipIf(lacksPostgres())('postgres_cdc between runs', () => {
     },
   });
   lockCases(server);
+  positionCases(server);
+  sharedDriftCases(server);
   firstStartCase(server);
   silenceCase(server);
 

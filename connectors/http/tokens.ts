@@ -11,6 +11,8 @@ export interface Grant {
   readonly expires_in?: number | string;
   readonly refresh_token?: string;
   readonly instance_url?: string;
+  /** Salesforce's address for the user, which ends in `/id/ORG/USER`. */
+  readonly id?: string;
 }
 
 type Held = { readonly grant: Grant; readonly renewAt: number };

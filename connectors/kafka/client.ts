@@ -27,7 +27,8 @@ export interface Metadata {
 
 export interface TopicDescription {
   readonly name: string;
-  readonly topicId?: { readonly base64str: string };
+  /** The client gives `base64`, and its declarations promise `base64str`. */
+  readonly topicId?: { readonly base64?: string; readonly base64str?: string };
   readonly isInternal: boolean;
   readonly error?: ClientError;
   /** The user's rights, as ACL operation codes. Brokers before 2.3 don't tell. */

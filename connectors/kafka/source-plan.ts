@@ -5,7 +5,7 @@ import type { KafkaConnection } from './connection.js';
 import { METADATA, metadataField, plainColumns } from './source-options.js';
 import type { SourceOptions } from './source-options.js';
 import { topicMatcher } from './splits.js';
-import { parseStart, START_FORMS } from './start.js';
+import { isReloadable, parseStart, START_FORMS } from './start.js';
 
 /** Columns that no message could fill. */
 function checkContract(context: PlanContext<SourceOptions>, contract: Schema): void {
@@ -77,6 +77,8 @@ export function planSource(
     dataset: topics.length === 1 ? datasetOf(topics[0]!, connection) : undefined,
     unbounded: true,
     unit: 'offset',
+    // Whether the topic still holds its start is seen when that is needed.
+    reloadable: isReloadable(options, context.timezone),
     changes: tombstones === 'delete' ? { key } : undefined,
     // Each position names its own topic, so that one can be added. `listPartitions` checks them.
     incremental: { identity: 'kafka' },

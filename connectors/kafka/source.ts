@@ -1,5 +1,5 @@
-import { ConfigError, defineSource, JdfError } from '../../sdk/index.js';
-import type { Chunk, Column, SourceContext } from '../../sdk/index.js';
+import { CHANGE_COLUMN, ConfigError, defineSource, JdfError } from '../../sdk/index.js';
+import type { Chunk, Column, ReadContext, SourceContext } from '../../sdk/index.js';
 import { columnTypeOf, fieldTypeOf } from './avro/columns.js';
 import { parseAvro } from './avro/schema.js';
 import { sourceFromCatalog } from './catalog/offline.js';
@@ -18,7 +18,7 @@ import type { Session } from './session.js';
 import { plainColumns, sourceOptions, withMetadata } from './source-options.js';
 import type { SourceOptions } from './source-options.js';
 import { planSource } from './source-plan.js';
-import { listPartitions, nextOffset, topicsOf } from './splits.js';
+import { checkStart, identifyTopics, isPartition, listSplits, nextOffset, topicsOf } from './splits.js';
 import type { PartitionData } from './splits.js';
 import { formatOffsets } from './start.js';
 
@@ -26,8 +26,11 @@ type Resources = Session<Consumer> & {
   readonly fetcher: Fetcher;
   /** The schema that `discover` took the columns from. */
   columnsFrom?: RegisteredSchema & { readonly id: number };
+  /** Its subject, and the ids of other schemas that were met while it was still the latest. */
+  followed?: { readonly subject: string; readonly older: Set<number> };
 };
 type Context = SourceContext<SourceOptions, KafkaConnection, Resources>;
+type Reading = ReadContext<SourceOptions, KafkaConnection, Resources, PartitionData, number>;
 
 const TUNING = {
   'queued.max.messages.kbytes': 16 * 1024,
@@ -54,18 +57,32 @@ async function registeredColumns(context: Context): Promise<Column[]> {
     throw new ConfigError(message, { hint: 'give the stage a schema' });
   }
   context.resources.columnsFrom = latest;
+  context.resources.followed = { subject, older: new Set() };
   const type = parseAvro(latest);
   if (type.kind !== 'record') return [{ name: 'value', ...columnTypeOf(type) }];
   return type.fields.map((field) => ({ name: field.name, description: field.doc, ...fieldTypeOf(field) }));
 }
 
+/** Where the registry gives the columns, a field that it has gained since would be dropped. */
+async function followRegistry(context: Reading, ids: Iterable<number | undefined>): Promise<void> {
+  const { columnsFrom, followed, registry } = context.resources;
+  for (const id of ids) {
+    if (!columnsFrom || id === undefined || id === columnsFrom.id || followed!.older.has(id)) continue;
+    if ((await registry!.latest(followed!.subject))?.id !== columnsFrom.id)
+      context.replan(`the registry has a new schema under ${followed!.subject}`);
+    followed!.older.add(id);
+  }
+}
+
 async function layoutOf(
-  { options, resources }: Context,
+  context: Reading,
   { topic, partition }: Partition,
   messages: readonly Message[],
 ): Promise<Layout> {
+  const { options, resources } = context;
   const ids = new Set<number | undefined>();
   if (options.format === 'avro') for (const { value } of messages) ids.add(schemaIdOf(value));
+  await followRegistry(context, ids);
   if (options.key_format === 'avro') for (const { key } of messages) ids.add(schemaIdOf(key));
   const { columnsFrom } = resources;
   const schemas: Record<number, RegisteredSchema> = columnsFrom ? { [columnsFrom.id]: columnsFrom } : {};
@@ -103,7 +120,7 @@ function pastExpired({ options, log, count }: Context, name: string, { bounds }:
   return first;
 }
 
-async function* chunksFrom(context: Context, start: PartitionOffset): AsyncGenerator<Chunk<number>> {
+async function* chunksFrom(context: Reading, start: PartitionOffset): AsyncGenerator<Chunk<number>> {
   const { options, resources, signal } = context;
   for await (const fetched of resources.fetcher.read(start, signal)) {
     const messages = fetched.messages.filter(({ value }) => value !== null || options.tombstones !== 'skip');
@@ -151,9 +168,15 @@ export const kafkaSource = defineSource<typeof sourceOptions, typeof kafkaConnec
 
     discover: async (context) => withMetadata(await registeredColumns(context), context.options),
 
-    splits: listPartitions,
+    identify: identifyTopics,
+    checkPosition: checkStart,
+    splits: listSplits,
 
     async *read(context): AsyncGenerator<Chunk<number>> {
+      if (!isPartition(context)) {
+        if (context.position === undefined) yield { rows: [{ [CHANGE_COLUMN]: 'truncate' }], position: 1 };
+        return;
+      }
       const { name, data } = context.split;
       for (let offset = context.position ?? data!.start; ;) {
         try {
@@ -168,7 +191,7 @@ export const kafkaSource = defineSource<typeof sourceOptions, typeof kafkaConnec
     decoder: messageDecoder,
 
     conclude(read) {
-      const offsets = read.map((each) => ({
+      const offsets = read.filter(isPartition).map((each) => ({
         topic: each.split.data!.topic,
         partition: each.split.data!.partition,
         offset: nextOffset(each),

@@ -39,6 +39,18 @@ export function parseStart(text: string, timezone: string | undefined): Start | 
   return seconds < 0 ? EARLIEST : seconds * 1000 + Math.ceil(nanos / 1e6);
 }
 
+export function readStart(text: string, timezone: string | undefined): Start {
+  const start = parseStart(text, timezone);
+  if (start !== undefined) return start;
+  throw new ConfigError(`"${text}" is no place to start from`, { hint: `with jdf state set, ${START_FORMS}` });
+}
+
+/** `latest` and `group` would mean another place the next time. */
+export function isReloadable({ start }: { readonly start?: string }, timezone: string | undefined): boolean {
+  const parsed = parseStart(start!, timezone);
+  return typeof parsed === 'object' ? ![...parsed.values()].includes(LATEST) : parsed !== 'group' && parsed !== LATEST;
+}
+
 async function groupOffsets(link: Link<Consumer>, partitions: readonly Partition[]): Promise<Map<string, number>> {
   const committed = await link.ask<Partial<PartitionOffset>[]>("get the group's offsets", (timeout, done) =>
     link.client.committed(partitions, timeout, done),
@@ -65,6 +77,13 @@ export async function startOffsets(
   }
   const given = start === 'group' ? await groupOffsets(link, partitions) : start;
   const names = partitions.map(partitionName);
+  const unknown = [...given.keys()].filter((name) => !names.includes(name));
+  if (unknown.length > 0) {
+    const hint = `the partitions are ${names.join(', ')}`;
+    throw new ConfigError(`the offsets to start from name ${unknown.join(', ')}, and there is no such partition`, {
+      hint,
+    });
+  }
   const lacking = start === 'group' ? [] : names.filter((name) => !given.has(name));
   if (lacking.length > 0) {
     const hint = `give every partition an offset, or earliest or latest: ${formatOffsets(names.map((name) => [name, '…']))}`;

@@ -1,4 +1,5 @@
 import { stringifyJson } from '../../sdk/index.js';
+import { withoutTimes } from '../http/without-times.js';
 import type { Connection } from './connection.js';
 import type { SourceOptions } from './source-options.js';
 import { fillUrl, placeholdersOf } from './template.js';
@@ -7,8 +8,6 @@ import { fillUrl, placeholdersOf } from './template.js';
 const INCIDENTAL =
   /token|secret|passw|auth|signature|session|credential|(?:^|api.?|access.?|app.?)key$|^(?:sig|sign|nonce|limit|per.?page|page.?size|max.?results|sort(?:.?by)?|order(?:.?by)?|fields|expand|pretty)$/i;
 const NAMES_A_TENANT = /tenant|account|org|workspace|company|customer|project|shop|store|realm/i;
-const TIME =
-  /(?<!\d)(?:\d{4}[-/]\d\d[-/]\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+ -]\d\d:?\d\d)?)?|\d\d\/\d\d\/\d{4})(?!\d)/g;
 /** A number is only taken for a time under such a name, since ids look alike. */
 const NAMES_A_TIME = /date|time|day|since|until|from|to$|start|end|before|after|created|updated|modified|^ts$/i;
 const NUMERIC_TIME = /^(?:1\d{9}(?:\d{3})?|(?:19|20)\d{6})$/;
@@ -18,7 +17,7 @@ function selection(value: unknown, name = ''): unknown {
   if (Array.isArray(value)) return value.map((item) => selection(item, name));
   if (typeof value !== 'object' || value === null) {
     const text = String(value);
-    return NAMES_A_TIME.test(name) && NUMERIC_TIME.test(text) ? undefined : text.replaceAll(TIME, '') || undefined;
+    return NAMES_A_TIME.test(name) && NUMERIC_TIME.test(text) ? undefined : withoutTimes(text) || undefined;
   }
   const members = Object.entries(value)
     .filter(([key]) => !INCIDENTAL.test(key))

@@ -52,28 +52,37 @@ export function watermarkOfStream(position: StreamPosition | undefined, earlier:
   return { value: String(position.replayId ?? new Date(position.since).toISOString()) };
 }
 
-function startOf({ position, watermark, options }: Context): StreamPosition {
+function startOf({ position, watermark, options, reloads }: Context): StreamPosition {
   if (position) return position;
   const value = watermark?.value ?? NOT_STARTED;
-  if (value === NOT_STARTED)
-    return options.snapshot === 'none' ? { version: 1, since: safelyPast() } : afresh(options.snapshot === 'replace');
+  if (value !== NOT_STARTED) return positionAt(value);
+  if (reloads()) return afresh(true);
+  return options.snapshot === 'none' ? { version: 1, since: safelyPast() } : afresh(options.snapshot === 'replace');
+}
+
+export function positionAt(value: string): StreamPosition {
   if (/^\d+$/.test(value)) return { version: 1, since: 0, replayId: Number(value) };
   if (['date', 'timestamp'].includes(typeOfParam(value))) return { version: 1, since: Date.parse(value) };
   throw new ConfigError(`the watermark ${value} is neither a replay id nor a time`, {
-    hint: 'mend it with jdf state set',
+    hint: 'give jdf state set a replay id, or a time such as 2024-06-01T08:00:00Z',
   });
 }
 
 /** An object that is not selected can be subscribed to all the same, and then stays silent. */
-export async function warnIfSilent(org: Org, object: string, warn: (text: string) => void): Promise<void> {
+export async function assertSendsEvents(org: Org, object: string): Promise<void> {
   const path = restPath(org, { items: ['SelectedEntity'], object: 'PlatformEventChannelMember' }).replace(
     '/query',
     '/tooling/query',
   );
   try {
     const { records } = await org.json<{ records: { SelectedEntity: string }[] }>(path);
-    if (!records.some(({ SelectedEntity }) => SelectedEntity === eventNameOf(object)))
-      warn(`${object} seems not to be selected under Change Data Capture in Setup, so no event would come`);
+    // A custom object may be listed by the id of its definition.
+    const mayBeIt = (entity: string): boolean =>
+      entity === eventNameOf(object) || (object.endsWith('__c') && !entity.endsWith('ChangeEvent'));
+    if (!records.some(({ SelectedEntity }) => mayBeIt(SelectedEntity)))
+      throw new ConfigError(`${object} sends no change events, so its copy would never change`, {
+        hint: 'select it under Change Data Capture in Setup',
+      });
   } catch (error) {
     // Only a user who may see the org's setup can ask.
     if (!(error instanceof Refusal)) throw error;

@@ -4,14 +4,13 @@ import { CsvSyntax, afterLineEnd } from '../formats/csv/syntax.js';
 const SYNTAX = new CsvSyntax({ delimiter: ',', quote: '"' });
 
 /** The records of a bulk result, each with the cells of these columns. A column that the header lacks must be `optional`. */
-export function readResult(
+export function* readResult(
   body: Buffer,
   columns: readonly string[],
   what: string,
   { optional = false } = {},
-): string[][] {
+): Generator<string[]> {
   const text = body.toString('latin1');
-  const records: string[][] = [];
   let indexes: number[] | undefined;
   let width = 0;
   for (let at = 0; at < text.length;) {
@@ -20,7 +19,7 @@ export function readResult(
     at = afterLineEnd(text, end);
     if (isBlank) continue;
     if (unclosed || (indexes && fields.length !== width)) throw new PassingError(`${what} is cut short, or is not CSV`);
-    if (indexes) records.push(indexes.map((index) => fields[index] ?? ''));
+    if (indexes) yield indexes.map((index) => fields[index] ?? '');
     else {
       const header = fields.map((name) => name.toLowerCase());
       indexes = columns.map((name) => header.indexOf(name.toLowerCase()));
@@ -29,7 +28,6 @@ export function readResult(
         throw new PassingError(`${what} has no column ${columns[indexes.indexOf(-1)]}`);
     }
   }
-  return records;
 }
 
 /** A lone empty cell is quoted too, since a blank line is no record. */

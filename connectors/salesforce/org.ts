@@ -131,6 +131,12 @@ export class Org {
     }
   }
 
+  /** It changes when a sandbox is refreshed, though the address stays. */
+  async id(): Promise<string | undefined> {
+    const { id = '' } = await this.#tokens.current();
+    return /\/id\/(\w{15})/.exec(id)?.[1];
+  }
+
   /** For an API that reports an expired session otherwise than by a 401. */
   async forgetSession(): Promise<void> {
     this.#tokens.expire(await this.#tokens.current());

@@ -8,6 +8,7 @@ import type { Target } from './target.js';
 
 export type Fate = { readonly kind: 'successful' | 'failed' | 'unprocessed'; readonly error?: string };
 
+const SUCCESSFUL: Fate = { kind: 'successful' };
 const RESULTS = {
   successful: 'successfulResults',
   failed: 'failedResults',
@@ -22,10 +23,12 @@ export async function fatesOf(
   target: Target,
   sent: readonly Upload[],
 ): Promise<Map<Upload, Fate>> {
-  const waiting = new Map<string, Upload[]>();
+  // A list for each record would take more room than the records, so those of one identity are chained.
+  const [waiting, twins] = [new Map<string, Upload | undefined>(), new Map<Upload, Upload>()];
   for (const record of sent) {
     const identity = identityOf(target, record.cells);
-    (waiting.get(identity) ?? waiting.set(identity, []).get(identity)!).push(record);
+    if (waiting.has(identity)) twins.set(record, waiting.get(identity)!);
+    waiting.set(identity, record);
   }
   const fates = new Map<Upload, Fate>();
   const strays: Fate[] = [];
@@ -37,9 +40,11 @@ export async function fatesOf(
       optional: true,
     })) {
       if (target.key?.match === 'id') cells[target.key.index] ||= id!;
-      const record = waiting.get(identityOf(target, cells))?.pop();
+      const identity = identityOf(target, cells);
+      const record = waiting.get(identity);
+      if (record) waiting.set(identity, twins.get(record));
       counts[kind]++;
-      if (record) fates.set(record, { kind, error });
+      if (record) fates.set(record, kind === 'successful' ? SUCCESSFUL : { kind, error });
       else strays.push({ kind, error });
     }
   }

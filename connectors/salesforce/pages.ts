@@ -98,11 +98,8 @@ async function* bulkPages(
       size = Math.ceil(size / 4);
       continue;
     }
-    const records = readResult(
-      reply.body,
-      columns.map(({ name }) => name),
-      `a page of ${what}`,
-    );
+    const names = columns.map(({ name }) => name);
+    const records = [...readResult(reply.body, names, `a page of ${what}`)];
     const [count, locator] = [reply.header('sforce-numberofrecords'), reply.header('sforce-locator')];
     if (!locator) throw new PassingError(`a page of ${what} has no Sforce-Locator`);
     if (count !== undefined && Number(count) !== records.length)

@@ -5,7 +5,26 @@ import { canonical } from './fields.js';
 import type { Target } from './target.js';
 
 /** One record of an upload, and the indexes in the commit of the rows that it stands for. */
-export type Upload = { readonly rows: number[]; cells: readonly string[] };
+export class Upload {
+  readonly rows: number[];
+  /** Its cells as staged. A part keeps many records for long, and one text takes a fraction of the room of its cells. */
+  #line: string;
+
+  constructor(row: number, line: string) {
+    this.rows = [row];
+    this.#line = line;
+  }
+
+  get cells(): readonly string[] {
+    return JSON.parse(this.#line) as string[];
+  }
+
+  /** Takes a later row of the same key. */
+  merge(row: number, cells: readonly string[]): void {
+    this.rows.push(row);
+    this.#line = JSON.stringify(this.cells.map((cell, place) => cells[place] || cell));
+  }
+}
 
 /** The rows before `end` that no earlier part has. */
 export type Part = { readonly end: number; readonly records: readonly Upload[] };
@@ -55,11 +74,8 @@ export async function* partsOf(
       [size, count] = [size + length, count + 1];
       const identity = target.key ? identityOf(target, cells) : row;
       const earlier = records.get(identity);
-      if (!earlier) records.set(identity, { rows: [row], cells });
-      else {
-        earlier.rows.push(row);
-        earlier.cells = earlier.cells.map((cell, place) => cells[place] || cell);
-      }
+      if (earlier) earlier.merge(row, cells);
+      else records.set(identity, new Upload(row, line));
     }
   }
   if (count > 0) yield { end: index, records: [...records.values()] };

@@ -19,6 +19,9 @@ export type Position = { readonly place: Place; readonly window?: WindowState };
 
 type Context = SourceContext<SourceOptions, Connection, Resources>;
 
+/** Rows that are made a few at a time are collected young. A whole page of them would swell the heap. */
+const ROWS_IN_A_CHUNK = 2500;
+
 function windowOf(
   { options, watermark, run, sinks, timezone }: Context,
   state?: WindowState,
@@ -72,16 +75,23 @@ export async function* readSplit(
   const reading = split.data!;
   const window = windowOf(context, position?.window);
   const cursor = reading.columns.findIndex(({ name }) => sameName(options.incremental?.cursor, name));
-  const id = reading.columns.findIndex(({ name }) => name === 'Id');
+  // The cursor counts whole seconds, so a record that differs in its own fields has changed again. A formula needn't have.
+  const { fields } = await resources.jobs.org.describe(resources.selection.soql.object);
+  const isStored = reading.columns.map(({ name }) => fields.some((field) => field.name === name && !field.calculated));
   const isNew = (cells: string[]): boolean =>
     window!.admits(
       cells[cursor]!,
       () => JSON.stringify(cells),
-      () => cells[id],
+      () => JSON.stringify(cells.filter((_, index) => isStored[index])),
     );
   for await (const { records, place } of pagesOf(resources.jobs, reading, position?.place, options.page_size)) {
     const fresh = window ? records.filter(isNew) : records;
     if (fresh.length < records.length) context.count('already_read', records.length - fresh.length);
-    yield { rows: rowsOf(fresh, split.fields!), position: { place, window: window?.settle() } };
+    const after = { place, window: window?.settle() };
+    for (let start = 0, isLast = false; !isLast; start += ROWS_IN_A_CHUNK) {
+      isLast = start + ROWS_IN_A_CHUNK >= fresh.length;
+      const rows = rowsOf(fresh.slice(start, start + ROWS_IN_A_CHUNK), split.fields!);
+      yield { rows, position: isLast ? after : undefined };
+    }
   }
 }

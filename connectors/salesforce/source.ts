@@ -3,8 +3,9 @@ import type { PlanContext, Schema, SourceTraits } from '../../sdk/index.js';
 import { checkOption } from '../check-option.js';
 import { CursorWindow } from '../http/cursor-window.js';
 import { DEFAULT_TIMEOUT } from '../http/options.js';
+import { withoutTimes } from '../http/without-times.js';
 import { BulkJobs, idOf } from './bulk-jobs.js';
-import { readChanges, warnIfSilent, watermarkOfStream } from './changes.js';
+import { assertSendsEvents, positionAt, readChanges, watermarkOfStream } from './changes.js';
 import type { StreamPosition } from './changes.js';
 import { connectionOptions, datasetOf, planConnection } from './connection.js';
 import type { Connection } from './connection.js';
@@ -83,13 +84,23 @@ export const salesforceSource = defineSource<
     try {
       const selection = await select(jobs.org, context);
       if (!context.options.changes) return { jobs, selection };
-      await warnIfSilent(jobs.org, selection.soql.object, context.log.warn);
+      await assertSendsEvents(jobs.org, selection.soql.object);
       return { jobs, selection: await including(jobs.org, selection, ['Id']) };
     } catch (error) {
       await jobs.close();
       throw error;
     }
   },
+
+  async identify({ resources: { jobs, selection }, options }) {
+    const org = await jobs.org.id();
+    const { object, where = '' } = selection.soql;
+    const deleted = options.include_deleted ? ' with deleted records' : '';
+    return { ...(org && { org }), query: `${object}${deleted} ${withoutTimes(where).replaceAll(/\s+/g, ' ').trim()}` };
+  },
+
+  checkPosition: (value, { options, timezone }) =>
+    void (options.changes ? positionAt(value) : literal('timestamp', value, timezone)),
 
   discover: ({ resources }) => schemaOf(resources.selection),
 

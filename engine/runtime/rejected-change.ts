@@ -68,6 +68,11 @@ export async function stopAtRejectedChange(plan: Plan, rejects: readonly Reject[
   const place = origin && (isKept || key === '') ? ` (${formatOrigin(origin)})` : '';
   const cause = reject.column === undefined ? reject.reason : `column "${reject.column}": ${reject.reason}`;
   const message = `a change to the row of ${table}${key}${place} was rejected, so the target would differ from its source: ${cause}`;
+  if (row?.[CHANGE_COLUMN] === 'truncate') {
+    const hint = `remove the table's rows from the target yourself, and then ${SKIP}`;
+    const error = new DataError(`a truncate of ${table} was rejected: ${cause}`, { hint });
+    throw new FaultError(toFault(error, reject.stage));
+  }
   const corrected = isKept ? SKIP : 'load everything again with `jdf submit --reload`';
   const hint = `nothing since the last commit was published: change the job or the target to take the value and submit again, or correct the row at the source and then ${corrected}`;
   throw new FaultError(toFault(new DataError(message, { hint }), reject.stage));

@@ -8,7 +8,7 @@ import { Registry } from '../../../connectors/kafka/registry.ts';
 import { DataError, stringifyJson } from '../../../sdk/index.ts';
 import { lacksKafka } from '../../services/kafka/cluster.ts';
 import { registered } from '../../services/kafka/registry.ts';
-import { stage } from '../../support/in-process.ts';
+import { stage, until } from '../../support/in-process.ts';
 import { append, read, useKafka, write } from './jobs.ts';
 
 const record = (name, fields) => ({
@@ -165,7 +165,8 @@ describe.skipIf(lacksKafka())('kafka with a schema registry', () => {
       send(ids[1], first, { id: 4n }),
       { value: { id: 5 } },
     ]);
-    const project = job([read({ topic, format: 'avro' }), append()]);
+    const lenient = { job: { rejects: { max_ratio: 1 } } };
+    const project = job([read({ topic, format: 'avro' }), append()], lenient);
     await project.catchUp();
     expect(project.lines()).toEqual([
       '{"id":4611686018427387905,"tier":"free","home":null}',
@@ -178,7 +179,7 @@ describe.skipIf(lacksKafka())('kafka with a schema registry', () => {
     );
 
     const stages = (id) => [read({ topic, format: 'avro' }, { id }), append()];
-    const narrow = job(stages('int'));
+    const narrow = job(stages('int'), lenient);
     await narrow.catchUp();
     expect(narrow.deadLetters()[0].raw).toBe('{"id":4611686018427387905}');
     narrow.edit({ stages: stages('int64') });
@@ -214,6 +215,25 @@ describe.skipIf(lacksKafka())('kafka with a schema registry', () => {
       kind: 'config',
       hint: expect.stringContaining('schema_registry'),
     });
+  });
+
+  it('takes up a field that the registry gains while the job runs', async () => {
+    const { kafka, registry, job } = servers;
+    const topic = await kafka.createTopic();
+    const versions = [
+      record('User', { name: 'string' }),
+      record('User', { name: 'string', tier: { type: 'string', default: '' } }),
+    ];
+    const produce = (version, value) =>
+      kafka.send(topic, [send(registry.register(`${topic}-value`, version), version, value)]);
+    await produce(versions[0], { name: 'a' });
+    const project = job([read({ topic, format: 'avro' }), append()], { job: { checkpoint_interval: '100ms' } });
+    const stop = project.follow();
+    await until(() => project.rows().length === 1);
+    await produce(versions[1], { name: 'b', tier: 'gold' });
+    await until(() => project.rows().length === 2);
+    await stop();
+    expect(project.rows()).toEqual([{ name: 'a' }, { name: 'b', tier: 'gold' }]);
   });
 
   it('asks again for a schema that the registry lacked', async () => {

@@ -105,6 +105,11 @@ describe.skipIf(lacksKafka())('the kafka sink', () => {
       stage.sink('jdbc', 'read', { id: 'table', options: { table: 'users', primary_key: ['id'] } }),
     ];
     const project = job(stages, { connections: { database: { connector: 'jdbc', url: 'sqlite:out.db' } } });
+    expect((await project.catchUp()).error).toMatchObject({
+      message: expect.stringContaining('offset 4'),
+      hint: expect.stringContaining('job.rejects.changes: skip'),
+    });
+    project.edit({ job: { rejects: { changes: 'skip' } } });
     expect((await project.catchUp()).error).toBeUndefined();
     expect(query(project.path('out.db'), 'select id, name from users')).toEqual([{ id: 2, name: 'c' }]);
     expect((await kafka.messages(copy)).map(({ key, value }) => `${key} ${value}`)).toEqual([

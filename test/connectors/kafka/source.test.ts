@@ -1,5 +1,6 @@
+import { DatabaseSync } from '@photostructure/sqlite';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { REAL_BROKERS, lacksKafka } from '../../services/kafka/cluster.ts';
+import { REAL_BROKERS, lacksKafka, startKafka } from '../../services/kafka/cluster.ts';
 import { registered } from '../../services/kafka/registry.ts';
 import { createJob, range, stage, until } from '../../support/in-process.ts';
 import { append, read, useKafka } from './jobs.ts';
@@ -79,7 +80,9 @@ describe.skipIf(lacksKafka())('the kafka source', () => {
     const topic = await kafka.createTopic();
     const bad = ['{"n":"one"}', '{"n":', '', null, Buffer.of(0xff, 0xfe), registered(1, Buffer.of(2)), '[1]'];
     await kafka.send(topic, [...bad.map((value) => ({ value, key: 'k' })), ...numbers(1, 3)]);
-    const project = job([read({ topic }, { n: 'int', kafka_key: 'string?' }), append()]);
+    const project = job([read({ topic }, { n: 'int', kafka_key: 'string?' }), append()], {
+      job: { rejects: { max_ratio: 1 } },
+    });
     expect((await project.catchUp()).stages.read).toMatchObject({ rowsOut: 3, rejected: 7 });
     expect(project.deadLetters().map(({ origin, reason }) => [origin.offset, reason])).toEqual(
       [/"one"/, /not valid JSON/, /not valid JSON/, /tombstone/, /not UTF-8/, /format: avro/, /not a JSON object/].map(
@@ -165,11 +168,72 @@ describe.skipIf(lacksKafka())('the kafka source', () => {
 
     const from = async (value) => (await project.jdfHere(['state', 'set', 'job.yaml', value]), project.catchUp());
     expect((await from(`${topic}:0=1`)).error.message).toContain(`leave out ${topic}:1`);
+    expect((await from(`${topic}:0=1,${topic}:1=1,${topic}:2=1`)).error.message).toContain(
+      `name ${topic}:2, and there`,
+    );
     expect((await from(`${topic}:0=9,${topic}:1=latest`)).error.message).toContain(
       'ends at offset 3, before the position 9',
     );
     await from(`${topic}:0=1,${topic}:1=latest`);
     expect(project.rows().slice(4)).toEqual([{ n: 2 }, { n: 4 }]);
+  });
+
+  it.skipIf(REAL_BROKERS)('stops at a topic of the same name in another cluster', async () => {
+    const { kafka, job } = servers;
+    const other = await startKafka();
+    onTestFinished(() => other.stop());
+    const topic = await other.createTopic(1, await kafka.createTopic());
+    await kafka.send(topic, numbers(1, 2));
+    await other.send(topic, numbers(3, 6));
+    const project = job([read({ topic }, N), append()], { connection: { brokers: '${env:BROKERS}' } });
+    const from = ({ brokers }) => project.run({ untilIdle: true, env: { BROKERS: brokers } });
+    await from(kafka);
+    expect(await from(other)).toMatchObject({
+      exitCode: 78,
+      error: { message: expect.stringContaining('another cluster') },
+    });
+    expect(numbersOf(project)).toEqual([1, 2]);
+  });
+
+  it('loads a mirror again from a topic that still has its start, and only from such a one', async () => {
+    const { kafka, job } = servers;
+    const topic = await kafka.createTopic(3);
+    await kafka.send(
+      topic,
+      numbers(1, 6, 3).map((message) => ({ ...message, key: String(message.value.n) })),
+    );
+    const project = job(
+      [
+        read({ topic, tombstones: 'delete', primary_key: ['n'] }, N),
+        stage.sink('jdbc', 'read', { options: { table: 't' } }),
+      ],
+      { connections: { database: { connector: 'jdbc', url: 'sqlite:out.db' } } },
+    );
+    function run(sql) {
+      const database = new DatabaseSync(project.path('out.db'));
+      onTestFinished(() => database.close());
+      return database
+        .prepare(sql)
+        .all()
+        .map(({ n }) => n);
+    }
+    const reload = () => project.submit(['--until-idle', '--reload'], { here: true });
+    await project.catchUp();
+    run('insert into t values (99)');
+    expect([(await reload()).code, run('select n from t order by n')]).toEqual([0, range(1, 6)]);
+    run('drop table t');
+    expect([(await project.catchUp()).error, run('select n from t order by n')]).toEqual([undefined, range(1, 6)]);
+    expect([(await project.catchUp()).stages.read.rowsOut, run('select n from t order by n')]).toEqual([
+      0,
+      range(1, 6),
+    ]);
+
+    await kafka.expire(topic, { n: 0 });
+    expect(await reload()).toMatchObject({ code: 78, stderr: expect.stringContaining('expired: skip') });
+    expect(run('select n from t order by n')).toEqual(range(1, 6));
+    expect((await project.jdfHere(['state', 'set', 'job.yaml', 'other:0=1'])).stderr).toContain(
+      "doesn't read topic other",
+    );
   });
 
   it('fails at an expired offset, and skips it only when told to', async () => {

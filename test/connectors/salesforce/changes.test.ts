@@ -81,7 +81,10 @@ test('a place that is a time, and older than the events that are kept, is not tr
   expect((await project.jdfHere(['state', 'set', 'job.yaml', '2024-06-01T00:00:00Z'])).code).toBe(0);
   expect((await catchUp()).warnings).toEqual([expect.stringContaining('may have expired')]);
   org.streaming.selected = [];
-  expect((await catchUp()).warnings).toEqual([expect.stringContaining('not to be selected under Change Data Capture')]);
+  expect(await project.run({ untilIdle: true })).toMatchObject({
+    exitCode: 78,
+    error: { hint: expect.stringContaining('Change Data Capture') },
+  });
 });
 
 test('a running job outlives a forgotten client and an expired session, with no retry', async () => {

@@ -253,3 +253,28 @@ test.each([
   expect(await reading(org, options).problems()).toEqual([expect.stringContaining(message)]);
   expect(org.logins).toBe(0);
 });
+
+test('a watermark belongs to its org and its condition, and a reload takes up others', async () => {
+  const org = await startLoopbackOrg();
+  seedAccounts(org, 3);
+  const options = { object: 'Account', fields: ['Name'], where: "Name != 'a0'", incremental: {} };
+  const keep = {
+    id: 'keep',
+    type: 'sink',
+    connector: 'jdbc',
+    inputs: ['read'],
+    options: { table: 't', mode: 'upsert', primary_key: ['Name'] },
+  };
+  const project = apiJob({ ...connectionsOf(org), db: { connector: 'jdbc', url: 'sqlite:out.db' } }, [
+    source(options),
+    keep,
+  ]);
+  await succeed(project);
+  options.where = "Name != 'b'";
+  project.save();
+  expect((await project.run()).error.message).toContain('its query is not the one');
+  expect((await project.submit(['--reload'], { here: true })).result.stages.read.rows_out).toBe(3);
+  org.orgId = '00Dxx0000009zzzEAY';
+  org.sessions.clear();
+  expect((await project.run()).error.message).toContain('its org is not the one');
+});

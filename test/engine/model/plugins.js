@@ -6,6 +6,7 @@ import { digest, fateOf, mix, sourceRow } from './rules.js';
 
 const options = Type.Object({}, { additionalProperties: true });
 const calls = new Map();
+let chunks = 0;
 
 /** Fails the calls that faults.json lists for the stage: each one once, in whichever thread or process gets there first. */
 function mayFail({ root, stage }) {
@@ -37,6 +38,28 @@ export const rows = defineSource({
       mayFail(context);
       const rows = Array.from({ length: Math.min(chunk, size - at) }, () => sourceRow(salt, index, at++));
       yield { rows, position: count % chunksToAPosition === 0 ? at : undefined };
+    }
+  },
+});
+
+/**
+ * The same rows with no end. `MODEL_SHARE` of each split has arrived, and the job is told to stop at this process's
+ * chunk number `MODEL_STOP_AT`.
+ */
+export const stream = defineSource({
+  ...rows,
+  name: 'stream',
+  plan: () => ({ unbounded: true, incremental: { identity: 'stream' } }),
+  async *read(context) {
+    const { data } = context.split;
+    const size = Math.ceil(data.size * Number(process.env.MODEL_SHARE));
+    for await (const chunk of rows.read({ ...context, split: { data: { ...data, size } } })) {
+      if (++chunks === Number(process.env.MODEL_STOP_AT)) process.kill(process.pid, 'SIGTERM');
+      yield chunk;
+    }
+    for (;;) {
+      yield { rows: [], position: size, caughtUp: true };
+      await sleep(20, undefined, { signal: context.signal });
     }
   },
 });

@@ -17,7 +17,7 @@ function randomOf(seed) {
 }
 
 /** Stages in an order in which each follows those that it reads. */
-function graphOf({ int, chance, pick, list }) {
+function graphOf({ int, chance, pick, list }, unbounded) {
   const stages = list(1, 2, (index) => ({
     id: `source_${index}`,
     kind: 'rows',
@@ -34,12 +34,12 @@ function graphOf({ int, chance, pick, list }) {
   const someInputs = () => [...new Set(list(1, chance(0.4) ? 3 : 1, () => pick(outputs())))];
 
   for (let count = int(1, 6); count > 0; count--) {
-    const kind = pick(['operator', 'operator', 'operator', 'merging', 'folding']);
+    const kind = unbounded ? 'operator' : pick(['operator', 'operator', 'operator', 'merging', 'folding']);
     stages.push({
       id: `${kind}_${stages.length}`,
       kind,
       inputs: someInputs(),
-      broadcast: chance(0.25) ? pick(outputs()) : undefined,
+      broadcast: !unbounded && chance(0.25) ? pick(outputs()) : undefined,
       options: { salt: int(0, 9999), throws: chance(0.3), changesCount: pick(['drop', 'double']) },
     });
   }
@@ -80,15 +80,35 @@ function crashOf({ int, chance, pick }) {
   return pick(['started', 'drained', 'prepared', 'decided', 'sink-published', 'sink-recorded', 'published']);
 }
 
+const STREAM_STEPS = [
+  'staged',
+  'drained',
+  'prepared',
+  'decided',
+  'sent',
+  'sink-published',
+  'sink-recorded',
+  'published',
+];
+
 /** A graph, the calls of each stage that fail, and the settings and the kill of each submit. */
-export function scheduleOf(seed) {
+export function scheduleOf(seed, { unbounded = false } = {}) {
   const random = randomOf(seed);
-  const stages = graphOf(random);
+  const stages = graphOf(random, unbounded);
   const faults = Object.fromEntries(
     stages
       .filter(() => random.chance(0.35))
       .map(({ id }) => [id, random.list(1, 2, () => random.int(1, random.pick([3, 10, 60])))]),
   );
   const crashes = random.list(0, 3, () => crashOf(random));
-  return { stages, faults, crashes, nextTuning: () => tuningOf(random, stages) };
+  const nextTuning = () => tuningOf(random, stages);
+  if (!unbounded) return { stages, faults, crashes, nextTuning };
+  // Before the rest of the input arrives, each submit is killed, stopped, or left to catch up.
+  const shares = random.list(2, 4, () => random.int(1, 10) / 10).toSorted((a, b) => a - b);
+  const submits = shares.map((share) => ({
+    MODEL_SHARE: String(share),
+    JDF_CRASH_AT: random.chance(0.6) ? `${random.pick(STREAM_STEPS)}:${random.int(1, 4)}` : undefined,
+    MODEL_STOP_AT: random.chance(0.5) ? String(random.int(1, 5)) : undefined,
+  }));
+  return { stages, faults, submits, nextTuning };
 }

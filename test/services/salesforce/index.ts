@@ -41,6 +41,7 @@ class LoopbackOrg {
   /** `(request, proceed)` may answer in the server's place, or change what `proceed()` answers. */
   intercept = (_request, proceed) => proceed();
   refreshToken = 'refresh-token-0';
+  orgId = '00Dxx0000001gEREAY';
   logins = 0;
 
   constructor() {
@@ -88,7 +89,8 @@ class LoopbackOrg {
     const access_token = `00Dxx!session-${++this.logins}`;
     this.sessions.add(access_token);
     const rotated = form.refresh_token && { refresh_token: (this.refreshToken = `refresh-token-${this.logins}`) };
-    return { access_token, instance_url: this.url, token_type: 'Bearer', ...rotated };
+    const id = `https://login.salesforce.com/id/${this.orgId}/005xx000001SwiUAAS`;
+    return { access_token, id, instance_url: this.url, token_type: 'Bearer', ...rotated };
   }
 
   #restPage(root, number, page, start) {

@@ -195,6 +195,14 @@ export function sharedCodeCases(server) {
       ['3', 'x'],
     ]);
     expect(job.deadLetters()).toMatchObject([{ column: 'name' }]);
+
+    job.edit({ job: { rejects: { changes: 'stop' } } });
+    await job.source.run("update items set name = 'long' where id = 3");
+    expect((await job.tryToCatchUp()).error.hint).toContain('--reload');
+    await job.source.run("update items set name = 'y'");
+    expect(await job.submit(['--reload', '--until-idle'], { here: true })).toMatchObject({ code: 0 });
+    await job.catchUp();
+    await job.expectSame(ALL_ITEMS);
   });
 
   test.each([

@@ -64,7 +64,7 @@ function assertSameInput(source: DraftSource, position: Position | undefined, fa
   throw refusal(
     source.id,
     `its ${changed} is not the one that its position was made with`,
-    `${again}; or, if this is still the same data, keep the position with ${ACCEPT}`,
+    `${again}; or, if this is still the same data, keep the position with ${ACCEPT} or choose one with \`jdf state set\``,
   );
 }
 
@@ -162,7 +162,7 @@ export async function alignPositions(
           ...(isAccepted && { identity: identityOf(source) }),
         });
         // Rows that are read again would be late for the windows, or count twice.
-        if (reload || (isStarted(stored) && !isStarted(start.position)))
+        if (!isStarted(start.position))
           for (const stage of windows) await watermarks.reset({ ...own, stage });
       });
       hasMoved ||=

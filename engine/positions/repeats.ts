@@ -21,14 +21,12 @@ function sourcesAbove(plan: Plan, { id }: PlannedSink): PlannedSource[] {
   return stagesOf(plan, 'source').filter((source) => above.has(source.id));
 }
 
-/** Whether the run reads files or mails again that earlier runs may have loaded one by one. */
+/** Whether the run reads input again that earlier runs may have loaded in other portions. */
 function readsKeptInput({ key, request, record }: Run, plan: Plan, sink: PlannedSink): boolean {
   const hasVersions = (id: string): boolean =>
     !!record?.frozen?.sources.find(({ stage }) => stage === id)?.splits.some(({ version }) => version !== undefined);
-  return (
-    (request.fresh === true || key.purpose === 'backfill') &&
-    sourcesAbove(plan, sink).some(({ id, traits }) => (traits.incremental || traits.consumes) && hasVersions(id))
-  );
+  const remembering = sourcesAbove(plan, sink).filter(({ traits }) => traits.incremental || traits.consumes);
+  return remembering.some(({ id }) => key.purpose === 'backfill' || (request.fresh && hasVersions(id)));
 }
 
 /** Whether none of the sink's input is known to be new. */
@@ -125,7 +123,8 @@ export async function judgeAppend(run: Run, plan: Plan, pending: Pending): Promi
     return undefined;
   const reason = readsAgain(run, plan, sink) ? await judgeWholeInput(run, pending) : undefined;
   if (reason !== undefined) return reason;
-  const found = readsKeptInput(run, plan, sink) ? await overlap(pending) : 'none';
+  const wasLoaded = Object.keys(target.record.positions).length > 0 || target.record.appends.length === 0;
+  const found = wasLoaded && readsKeptInput(run, plan, sink) ? await overlap(pending) : 'none';
   if (found === 'all' && passesOver(run)) return 'has these very rows';
   if (found !== 'none') throw repeated(target, `has ${found} of these rows`);
   if (deliveries.some(({ isAhead }) => isAhead)) {

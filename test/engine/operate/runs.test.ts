@@ -61,7 +61,7 @@ test('abandoning a commit that is half published names the half, and frees the j
 });
 
 test('retention removes old runs, but not the last success or one with pending letters', async () => {
-  const shop = createShop([daily, check, toFile()], {
+  const shop = createShop([daily, check, { ...toFile(), allow_repeat: true }], {
     'conf/base.yaml': { state: { retention: '1ms' } },
     'in/b.csv': CLEAN,
     'in/c.csv': CLEAN,

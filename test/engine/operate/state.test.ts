@@ -32,18 +32,21 @@ test('a watermark is shown, set over a changed cursor, and reset', async () => {
   expect(ids(shop)).toEqual([1, 2, 3, 2, 3]);
 
   expect((await shop.json(['state', 'reset', 'job.yaml'])).reset).toHaveLength(1);
-  expect((await shop.run()).stages.read.rowsOut).toBe(3);
+  expect((await shop.run({}, 78)).error.hint).toContain('--reload');
+  await shop.json(['submit', 'job.yaml', '--reload']);
+  expect(ids(shop)).toEqual([1, 2, 3]);
 });
 
-test('a resume keeps its window, so a row that changed meanwhile arrives with the next run', async () => {
+test('a resume keeps its window, and goes on to the rows that changed meanwhile', async () => {
   const shop = withEvents({ table: 'events', incremental: { cursor: 't', primary_key: ['id'] } });
   await shop.kill('checkpoint-recorded');
   shop.sql(`update events set t = 11, day = 'changed' where id = 2`);
   shop.sql(`insert into events values (4, 'new', 15)`);
   expect((await shop.run()).resumed).toBe(true);
-  expect(shop.read('out.csv')).not.toMatch(/changed|new/);
+  const loaded = shop.read('out.csv');
+  expect(loaded).toMatch(/\n2,changed,11\n4,new,15\n$/);
   await shop.run();
-  expect(shop.read('out.csv')).toMatch(/\n2,changed,11\n4,new,15\n$/);
+  expect(shop.read('out.csv')).toBe(loaded);
 });
 
 test('a backfill stops at a failure, goes on after a kill, and leaves the watermark alone', async () => {
@@ -59,16 +62,20 @@ test('a backfill stops at a failure, goes on after a kill, and leaves the waterm
 
   shop.setJob([fails, write]);
   await shop.json(command, 65);
-  expect(ids(shop)).toEqual([1, 1]);
+  expect(ids(shop)).toEqual([1]);
   shop.setJob([{ ...fails, schema: undefined }, write]);
   await shop.kill('sink-published', command);
   await shop.json(command);
-  expect(ids(shop)).toEqual([1, 1, 2, 3]);
+  expect(ids(shop)).toEqual([1, 2, 3]);
 
+  await shop.json([...command, '--fresh']);
+  expect(ids(shop)).toEqual([1, 2, 3]);
+
+  shop.setJob([{ ...fails, schema: undefined }, { ...write, allow_repeat: true }]);
   await shop.kill('started:2', [...command, '--fresh']);
   const { stdout } = await shop.jdfHere([...command, '--json']);
   expect(stdout.match(/(?<="status":")\w+/g)).toEqual(['skipped', 'succeeded', 'succeeded']);
-  expect(ids(shop)).toEqual([1, 1, 2, 3, 1, 2, 3]);
+  expect(ids(shop)).toEqual([1, 2, 3, 1, 2, 3]);
   expect(await shop.json(['state', 'show'])).toEqual(state);
 });
 

@@ -130,15 +130,16 @@ test('a sink that fails after it has recorded progress keeps the decision', asyn
   expect(ids).toEqual([ids[0], ids[0]]);
 });
 
-test('a finished run is run again, with a warning if it appends the same parameters twice', async () => {
+test('a finished run is run again, unless that appends the same parameters twice', async () => {
   const project = createJob({
     files: { 'in.csv': csvOf([1]) },
     params: { day: 'monday' },
     stages: [stage.readFile(), stage.writeFile('read', '', { options: { path: '${day}.csv', mode: 'append' } })],
   });
-  const warnings = async (params) => (await project.run({ params })).warnings.join();
-  expect([await warnings({}), await warnings({ day: 'friday' })]).toEqual(['', '']);
-  expect(await warnings({})).toContain('already appended with these parameters');
+  const exitOf = async (day, more) => (await project.run({ params: { day }, ...more })).exitCode;
+  expect([await exitOf('monday'), await exitOf('friday'), await exitOf('monday')]).toEqual([0, 0, 78]);
+  expect(project.read('monday.csv')).toBe(csvOf([1]));
+  expect(await exitOf('monday', { appendAgain: true })).toBe(0);
   expect(project.read('monday.csv')).toBe(csvOf([1, 1]));
 });
 
@@ -170,7 +171,7 @@ describe.skipIf(process.platform === 'win32')('with a full disk', () => {
   });
 });
 
-test('a resume keeps its window, so a row that is updated meanwhile arrives with the next run', async () => {
+test('a resume keeps its window, and goes on to the rows that were updated meanwhile', async () => {
   const project = createJob({
     base: DATABASE,
     stages: [
@@ -185,8 +186,7 @@ test('a resume keeps its window, so a row that is updated meanwhile arrives with
   sql('update source set t = 11 where id = 2');
   sql('insert into source values (15, 15)');
 
-  expect(await project.run()).toMatchObject({ resumed: true, stages: { read: { rowsIn: 10 } } });
-  expect(await project.run()).toMatchObject({ resumed: false, stages: { read: { rowsIn: 2 } } });
+  expect(await project.run()).toMatchObject({ resumed: true, stages: { read: { rowsIn: 12 } } });
   expect(sql('select * from target order by id')).toEqual(sql('select * from source order by id'));
 });
 

@@ -175,7 +175,7 @@ describe('an unbounded job', () => {
     expect(numbers(project)).toEqual([1, 2, 3]);
 
     project.edit([source({ n: 'int' }, { options: { folder: 'other' } }), COPY[1]]);
-    expect(await project.catchUp()).toMatchObject({ code: 78, stderr: expect.stringContaining('jdf state reset') });
+    expect(await project.catchUp()).toMatchObject({ code: 78, stderr: expect.stringContaining('--reload') });
     project.edit([source({ n: 'int' }, { id: 'renamed' }), table('numbers', 'renamed')]);
     expect(await project.catchUp()).toMatchObject({
       code: 78,

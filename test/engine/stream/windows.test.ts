@@ -55,7 +55,9 @@ describe('window_agg in an unbounded job', () => {
     expect(project.deadLetters()).toMatchObject([{ stage: 'windows', reason: 'it came after its window had closed' }]);
 
     await project.jdfHere(['state', 'reset', 'job.yaml', '--stage', 'read']);
-    expect((await project.catchUp()).stderr).toContain('its windows were kept while "read" starts at a new place');
+    expect(await project.catchUp()).toMatchObject({ code: 78, stderr: expect.stringContaining('--reload') });
+    expect((await project.submit(['--until-idle', '--reload'], { here: true })).code).toBe(0);
+    expect(counted(project)).toEqual([]);
   });
 
   it('rejects only a row from the future, and lets no clock that runs ahead close a window early', async () => {

@@ -36,8 +36,8 @@ export function runBackfill(given: string, options: BackfillOptions, command: Co
       ...settings,
       run: dryRun ? undefined : run,
     })) {
-      if (result) codes.push(result.exitCode);
-      if (doneBy) skipped++;
+      if (doneBy || result?.skipped) skipped++;
+      else if (result) codes.push(result.exitCode);
       if (result) continue;
       if (json) printJson({ run_id: doneBy ?? null, job: name, status: doneBy ? 'skipped' : 'due', params });
       else if (dryRun) print(`${formatParams(params)}: ${doneBy ? `done by run ${doneBy}` : 'would run'}`);
@@ -48,7 +48,7 @@ export function runBackfill(given: string, options: BackfillOptions, command: Co
     const left = values.length - skipped - succeeded;
     const parts = [
       `${succeeded} done`,
-      skipped > 0 && `${skipped} skipped as done before (--fresh repeats them)`,
+      skipped > 0 && `${skipped} skipped as done before (--fresh repeats them, but appends nothing twice)`,
       left > 0 && `${left} left (the same command${fresh ? ', without --fresh,' : ''} goes on)`,
     ];
     say(`backfill of ${counted(values.length, 'date')}: ${parts.filter(Boolean).join(', ')}`);

@@ -77,10 +77,9 @@ function reloading(standings: readonly Standing[], route: Route, wishes: Wishes)
   return { position: beginning(), deliveries: Object.fromEntries(deliveries), reliesOn: undefined, notes };
 }
 
-function newestOf(stored: Position, route: Route): Position {
-  const copies = route.targets.flatMap((target) => route.copyIn(target) ?? []);
-  return copies.reduce((best, each) => (byAge(each, best) > 0 ? each : best), stored);
-}
+/** Oldest first. Of two copies of one position, the state's comes last. */
+const knownPositions = (stored: Position, route: Route): Position[] =>
+  [...route.targets.flatMap((target) => route.copyIn(target) ?? []), stored].toSorted(byAge);
 
 /** The position that suits the most targets, and how each stands to it. */
 function bestPosition(stored: Position, route: Route, copiesTables: boolean): [Position, Standing[]] {
@@ -88,7 +87,7 @@ function bestPosition(stored: Position, route: Route, copiesTables: boolean): [P
     position,
     route.targets.map((target) => standingOf(target, position, route)),
   ];
-  const newest = against(newestOf(stored, route));
+  const newest = against(knownPositions(stored, route).at(-1)!);
   if (newest[1].every(({ kind }) => kind === 'current')) return newest;
   // A commit that reached only some of its targets.
   const own = against(stored);
@@ -217,9 +216,10 @@ export function chooseStart(stored: Position, route: Route, wishes: Wishes): Sta
   const [position, standings] = bestPosition(stored, route, byTable && !!traits.changes && traits.reloadable !== false);
   if (wishes.reload) return reloading(standings, route, wishes);
 
-  if (stored.history?.wasAccepted && isStarted(newestOf(stored, route))) {
+  const accepted = stored.history?.wasAccepted && knownPositions(stored, route).findLast(isStarted);
+  if (accepted) {
     const deliveries = Object.fromEntries(standings.map((standing) => takeOn(standing, route, {})));
-    return { position: newestOf(stored, route), deliveries, reliesOn: undefined, notes: [] };
+    return { position: accepted, deliveries, reliesOn: undefined, notes: [] };
   }
 
   const lacking = standings.filter(({ kind }) => kind === 'unloaded' || kind === 'behind');

@@ -12,8 +12,9 @@ export type { RunOptions, ValidateOptions, Validation };
 /** Does what `jdf submit` does. It never throws for a job's failure: see the result's `status` and `error`. */
 export async function runJob(file: string, options: RunOptions = {}): Promise<RunResult> {
   const [engine, { host }] = await Promise.all([import('./engine/run/run-job.js'), import('./cli/host.js')]);
-  const { params, fresh, env, signal, stopSignal, untilIdle, traceparent, onLog } = options;
-  return engine.runJob(host, file, { params, fresh, env, signal, stopSignal, untilIdle, traceparent, onLog });
+  const { params, fresh, reload, appendAgain, env, signal, stopSignal, untilIdle, traceparent, onLog } = options;
+  const request = { params, fresh, reload, appendAgain, env, signal, stopSignal, untilIdle, traceparent, onLog };
+  return engine.runJob(host, file, request);
 }
 
 /** Does what `jdf validate` does. */

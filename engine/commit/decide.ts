@@ -71,7 +71,7 @@ export async function prepareDecision(
   const open = (index: number): ReturnType<typeof stagedCommit> =>
     stagedCommit({ decision, state }, sinks[index]!, publication.sinks[index]!, async () => {});
 
-  const histories = await historiesOf(run);
+  const histories = await historiesOf(run, draft);
   for (const [index, sink] of staging.entries()) {
     const [commit, { rowsOut }] = [open(index), state.ledger.of(sink.id)];
     if (commit.rows !== rowsOut)

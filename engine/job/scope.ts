@@ -153,18 +153,20 @@ export class Scope {
       return value.with({ locateKey: node.parts.locateKey, origin: value.parts.origin ?? 'reference' });
     }
     if (value.text === undefined) return value.with({ locateKey: node.parts.locateKey });
-    return node.with({ value: value.text, text: value.text, origin: 'reference' });
+    return node.with({ value: value.text, text: value.text, origin: 'reference', paramValues: [value.text] });
   }
 
   #interpolate(node: YamlNode, template: string, secrets: SecretUse): YamlNode {
     let unknown = false;
     const splices: Splice[] = [];
+    const paramValues: string[] = [];
     const text = template.replaceAll(REFERENCE, (whole, body: string | undefined, closed: string, offset: number) => {
       if (body === undefined) return '${';
       const severity = secrets === 'optional' && /^(?:env|file):/.test(body) ? 'warning' : 'error';
       const value = this.#loading.diagnostics.attempt(severity, node.within(whole), () =>
         this.#resolve(body, closed !== '', secrets),
       );
+      if (value !== undefined && !/^(?:env|file):/.test(body)) paramValues.push(value);
       if (value === undefined) unknown = true;
       else if (PARAM_NAME.test(body)) {
         splices.push({
@@ -176,7 +178,7 @@ export class Scope {
       }
       return value ?? whole;
     });
-    return node.with(unknown ? { unknown } : { value: text, text, origin: 'reference', splices });
+    return node.with(unknown ? { unknown } : { value: text, text, origin: 'reference', splices, paramValues });
   }
 
   /** Undefined where the parameter's own mistake was already reported. */

@@ -22,6 +22,8 @@ interface Parts {
   /** A reference in it could not be resolved, which was reported. */
   readonly unknown?: boolean;
   readonly splices?: readonly Splice[];
+  /** What parameters have put into the text, in whatever format. */
+  readonly paramValues?: readonly string[];
 }
 
 const NO_ENTRIES: ReadonlyMap<string, YamlNode> = new Map();

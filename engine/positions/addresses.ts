@@ -37,11 +37,8 @@ export function resolvedOptions(options: unknown, secrets: Secrets): string {
   });
 }
 
-function splicedValues(node: YamlNode): string[] {
-  const { origin, splices, text = '' } = node.parts;
-  if (origin === 'reference') return splices?.map(({ value }) => value) ?? [text];
-  return [...node.entries.values(), ...node.items].flatMap(splicedValues);
-}
+const splicedValues = (node: YamlNode): readonly string[] =>
+  node.parts.paramValues ?? [...node.entries.values(), ...node.items].flatMap(splicedValues);
 
 const writtenOptions = ({ stage }: BoundStage): ReadonlyMap<string, YamlNode> =>
   (stage.place instanceof YamlNode ? stage.place.get('options')?.entries : undefined) ?? new Map();

@@ -162,8 +162,7 @@ export async function alignPositions(
           ...(isAccepted && { identity: identityOf(source) }),
         });
         // Rows that are read again would be late for the windows, or count twice.
-        if (!isStarted(start.position))
-          for (const stage of windows) await watermarks.reset({ ...own, stage });
+        if (!isStarted(start.position)) for (const stage of windows) await watermarks.reset({ ...own, stage });
       });
       hasMoved ||=
         isStarted(stored) ||

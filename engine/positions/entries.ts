@@ -31,10 +31,13 @@ export interface Entry {
 /** By source: as the state has them before the commit. */
 export type Histories = ReadonlyMap<string, History>;
 
-export async function historiesOf({ store, key }: Run): Promise<Histories> {
-  const stored = key.purpose === 'run' ? await store.watermarks.listConcealed(key.job) : [];
+export async function historiesOf({ store, key }: Run, draft: DraftPlan): Promise<Histories> {
+  const sources = key.purpose === 'run' ? rememberingSources(draft).map(({ id }) => id) : [];
+  const stored = sources.length > 0 ? await store.watermarks.listConcealed(key.job) : [];
   return new Map(
-    stored.flatMap(({ stage, table, history }) => (table === key.table && history ? [[stage, history]] : [])),
+    stored.flatMap(({ stage, table, history }) =>
+      table === key.table && sources.includes(stage) && history ? [[stage, history]] : [],
+    ),
   );
 }
 

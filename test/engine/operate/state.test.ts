@@ -71,7 +71,10 @@ test('a backfill stops at a failure, goes on after a kill, and leaves the waterm
   await shop.json([...command, '--fresh']);
   expect(ids(shop)).toEqual([1, 2, 3]);
 
-  shop.setJob([{ ...fails, schema: undefined }, { ...write, allow_repeat: true }]);
+  shop.setJob([
+    { ...fails, schema: undefined },
+    { ...write, allow_repeat: true },
+  ]);
   await shop.kill('started:2', [...command, '--fresh']);
   const { stdout } = await shop.jdfHere([...command, '--json']);
   expect(stdout.match(/(?<="status":")\w+/g)).toEqual(['skipped', 'succeeded', 'succeeded']);

@@ -115,6 +115,13 @@ function historyOf({ position, deliveries }: Start, stored: Position, facts: His
   };
 }
 
+/** The state that would have finished the target's last commit is gone, and the input may still be waiting. */
+async function removeLoadedInput({ sessions }: Attempt, source: DraftSource, { acknowledge }: Position): Promise<void> {
+  if (acknowledge === undefined || !source.traits.consumes) return;
+  const session = await sessions.source(source);
+  await sessions.call(source, () => source.plugin.acknowledge?.(acknowledge, session));
+}
+
 /**
  * Leaves in the state, for each source that remembers, the position from which every target ends up with all rows once.
  * Throws, with nothing changed, where there is none. Says whether any position has moved. The job-wide lock is held.
@@ -155,6 +162,7 @@ export async function alignPositions(
     if (stays && !isDeepStrictEqual(JSON.parse(JSON.stringify(history)), stored.history))
       await store.watermarks.annotate(own, history);
     if (!stays) {
+      await removeLoadedInput(attempt, source, start.position);
       await store.transaction(async ({ watermarks }) => {
         await watermarks.replace(own, {
           ...start.position,

@@ -1,6 +1,6 @@
 // What ties a source's position to its input and to the targets that have its rows.
 import { randomBytes } from 'node:crypto';
-import type { Watermark } from '../../sdk/index.js';
+import type { Json, Watermark } from '../../sdk/index.js';
 
 /** Digests of where a sink writes. */
 export interface Address {
@@ -60,6 +60,8 @@ export interface Position {
   readonly watermark: Watermark | undefined;
   readonly seen: readonly string[];
   readonly history: History | undefined;
+  /** In a target's copy: how a consuming source removes the input of the last commit, which may not have happened. */
+  readonly acknowledge?: Json;
 }
 
 export function newHistory(): History {

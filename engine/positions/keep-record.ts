@@ -33,7 +33,14 @@ async function nextPositions(
     const before = await store.watermarks.position({ job: run.job, table: run.table, stage: id });
     const forgotten = new Set(conclusion.forget);
     const seen = [...new Set([...before.seen.filter((mark) => !forgotten.has(mark)), ...(conclusion.seen ?? [])])];
-    positions.set(id, { identity, history, seen, watermark: conclusion.watermark ?? before.watermark });
+    const { watermark = before.watermark, acknowledge } = conclusion;
+    positions.set(id, {
+      identity,
+      history,
+      seen,
+      watermark,
+      acknowledge: run.parent === undefined ? acknowledge : undefined,
+    });
   }
   return positions;
 }

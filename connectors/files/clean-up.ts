@@ -85,7 +85,7 @@ export async function concludeFiles(
   const outdated = new Set([...marks.map(({ path }) => path), ...read.map(({ split }) => split.data!.formerPath)]);
   const [current, matches] = [new Set(marks.map(markText)), pathMatcher(options.path)];
   const isOutdated = ({ path }: Mark): boolean => outdated.has(path) || (context.reloads() && matches(path));
-  const last = read.findLast(({ split }) => !split.data!.isLoaded);
+  const last = read.findLast(({ split }) => !split.data!.isLoaded || split.data!.formerPath !== undefined);
   return {
     watermark: last && watermarkOf(pathOfSplit(last.split), schema),
     seen: [...current],

@@ -6,7 +6,7 @@ import type { FilePosition } from '../formats/index.js';
 import type { Content, Mark } from './marks.js';
 import { openFile } from './open.js';
 import type { Candidate, FilesContext } from './open.js';
-import { pathMatcher } from './paths.js';
+import { nameOf, pathMatcher } from './paths.js';
 import { removesFiles } from './source-options.js';
 import type { FileEntry } from './transport.js';
 
@@ -69,6 +69,8 @@ export class Renames {
   readonly #matches: (path: string) => boolean;
   /** The marks of files that were not listed, by size, or by version where the size is not known. */
   readonly #unlisted = new Map<number | string, Set<Mark>>();
+  /** The one of them that was loaded last. Like a log, it may have grown before it got its new name. */
+  #last: Mark | undefined;
 
   constructor(marks: Iterable<Mark>, listed: readonly FileEntry[], context: FilesContext) {
     [this.#context, this.#matches] = [context, pathMatcher(context.options.path)];
@@ -76,33 +78,40 @@ export class Renames {
     // A consuming source has removed those files itself.
     for (const mark of removesFiles(context.options) ? [] : marks) {
       if (paths.has(mark.path)) continue;
+      if (mark.path === context.watermark?.value) this.#last = mark;
       const key = mark.content?.size ?? mark.version;
       this.#unlisted.set(key, (this.#unlisted.get(key) ?? new Set()).add(mark));
     }
   }
 
   async find(file: Candidate): Promise<Novelty> {
+    const context = this.#context;
     for (const marks of [this.#unlisted.get(file.size), this.#unlisted.get(file.version)]) {
       for (const mark of marks ?? []) {
-        if (!(await this.#isRenamed(file, mark))) continue;
+        if (mark.content && !(await hasContent(file, mark.content, context))) continue;
+        if (!(await this.#mayBe(file, mark))) continue;
         marks!.delete(mark);
-        return { isLoaded: true, content: await contentOf(file, this.#context), formerPath: mark.path };
+        if (mark === this.#last) this.#last = undefined;
+        return { isLoaded: true, content: await contentOf(file, context), formerPath: mark.path };
       }
     }
-    return {};
+    const last = this.#last;
+    if (!last?.content || !(await this.#mayBe(file, last)) || !(await hasGrown(file, last.content, context))) return {};
+    this.#last = undefined;
+    return { ...(await compareWithLoaded(file, last.content, false, context)), formerPath: last.path };
   }
 
-  async #isRenamed(file: Candidate, mark: Mark): Promise<boolean> {
-    const context = this.#context;
-    const { transport } = context.resources;
-    if (mark.content && !(await hasContent(file, mark.content, context))) return false;
-    // With another time it may be another day's file, which the path's parameters or columns tell apart.
-    const keptItsTime = !transport.storesObjects && file.version === mark.version;
-    const givesSameRows =
-      this.#matches(mark.path) &&
-      context.options.file_name_column === undefined &&
-      isDeepStrictEqual(openFile(mark, context).constants, openFile(file, context).constants);
-    return (keptItsTime || givesSameRows) && !(await transport.stat(mark.path));
+  /** Whether the file may be the marked one, going by all but its bytes. */
+  async #mayBe(file: Candidate, mark: Mark): Promise<boolean> {
+    const { options, params, resources } = this.#context;
+    const constantsOf = (one: Mark): unknown => openFile(one, this.#context).constants;
+    const givesSameRows = !options.file_name_column && isDeepStrictEqual(constantsOf(mark), constantsOf(file));
+    const keptItsTime = !resources.transport.storesObjects && file.version === mark.version;
+    const isInView = this.#matches(mark.path);
+    // The job's path has changed, as in a copy of the project. With parameters, it may name another day's folder.
+    const isRelocated = !isInView && nameOf(mark.path) === nameOf(file.path) && Object.keys(params).length === 0;
+    if (isRelocated && (keptItsTime || givesSameRows)) return true;
+    return (keptItsTime || (isInView && givesSameRows)) && !(await resources.transport.stat(mark.path));
   }
 }
 

@@ -27,7 +27,8 @@ export function explained(error: unknown, action: string): unknown {
   }
   const status = statusOf(error);
   // The answer to a HEAD request has no body that could say more.
-  const reason = message.startsWith('Unknown') ? `the server answered ${status}` : message || code;
+  const said = message.startsWith('Unknown') ? `the server answered ${status}` : message || code;
+  const reason = name === 'TimeoutError' && !code ? 'the server stopped answering' : said;
   const text = `can't ${action}: ${reason}`;
   const isBusy = (status ?? 0) >= 500 || status === 429 || /Timeout/.test(name);
   if (isBusy || NETWORK.test(code ?? ''))

@@ -93,6 +93,17 @@ describe('a file that was loaded before', () => {
     expect(copy.read('out.csv')).toBe('n\n1\n');
   });
 
+  it('is known in the folder that a changed path names, and under a new name after it has grown', async () => {
+    const { project, job } = setUp({ 'in/a.csv': 'n\n1\n', 'copy/a.csv': 'n\n1\n' }, { incremental: true }, APPEND);
+    await expectToRun(project);
+    job({ path: 'copy/*' });
+    await expectToRun(project);
+    appendFileSync(project.path('copy/a.csv'), '2\n');
+    renameSync(project.path('copy/a.csv'), project.path('copy/a.1.csv'));
+    await expectToRun(project);
+    expect(project.read('out.csv')).toBe('n\n1\n2\n');
+  });
+
   it("is told from another day's file with the same bytes", async () => {
     const { project, touch } = setUp({ 'in/day=1/a.csv': 'n\n1\n' }, { path: 'in/*/*', incremental: true }, APPEND);
     touch('in/day=1/a.csv');
@@ -204,5 +215,40 @@ describe('a glob', () => {
     chmodSync(project.path('in/2'), 0);
     const error = await failure(project).finally(() => chmodSync(project.path('in/2'), 0o700));
     expect(error.message).toBe("can't list in/2: permission denied");
+  });
+});
+
+describe('a partitioned replace', () => {
+  const sink = (more = {}) => ({ connector: 'file', options: { path: 'out/t.csv', partition_by: ['k'], ...more } });
+
+  it.each([
+    ['id,n,k\n1,5,a\n', 'id,n,k\n1,6,b\n', 'id,n\n1,6\n'],
+    ['n,k\n1,a\n2,b\n', 'n,k\n1,b\n2,b\n', 'n\n1\n2\n'],
+  ])('stops where a row has left its partition: %j', async (before, after, written) => {
+    const { project } = setUp({ 'in/a.csv': before }, {}, sink());
+    await expectToRun(project);
+    const files = project.list('out/**');
+    project.write('in/a.csv', after);
+    expect((await failure(project)).message).toContain('out/k=a would stay');
+    expect(project.list('out/**')).toEqual(files);
+    project.write(
+      'job.yaml',
+      copyJob({}, { connector: 'file', options: { path: 'in/*' } }, sink({ mode: 'replace_all' })),
+    );
+    await expectToRun(project);
+    expect(project.list('out/**').map(project.read)).toEqual([written]);
+  });
+
+  it('adds partitions of other rows, or of equal totals', async () => {
+    for (const [first, second] of [
+      ['id,k\n1,a\n', 'id,k\n2,b\n'],
+      ['total,k\n5,a\n', 'total,k\n5,b\n'],
+    ]) {
+      const { project } = setUp({ 'in/a.csv': first }, {}, sink());
+      await expectToRun(project);
+      project.write('in/a.csv', second);
+      await expectToRun(project);
+      expect(project.list('out/**')).toEqual(['out/k=a/t.csv', 'out/k=b/t.csv']);
+    }
   });
 });

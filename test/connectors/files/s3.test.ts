@@ -61,6 +61,16 @@ describe.skipIf(lacksMinio())('S3, on MinIO', () => {
     expect([read.equals(bytes.subarray(1)), link.drops >= 3]).toEqual([true, true]);
   });
 
+  it('gives up on a server that goes silent', async () => {
+    const [place, link] = [s3Place(minio), await flakyLink(minio.port)];
+    await place.put('a', randomBytes(MiB));
+    const transport = open({ endpoint: `http://${HOST}:${link.port}`, timeout: '300ms' });
+    link.bytesLeft = MiB / 2;
+    const silent = { kind: 'passing', message: expect.stringContaining('stopped answering') };
+    await expect(buffer(transport.read(place.path('a'), 0))).rejects.toMatchObject(silent);
+    await expect(transport.write(place.path('b'), [randomBytes(MiB)])).rejects.toMatchObject(silent);
+  });
+
   it('aborts an upload whose content fails', async () => {
     const place = s3Place(minio);
     async function* failing() {

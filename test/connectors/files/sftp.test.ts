@@ -1,4 +1,6 @@
 import { randomBytes } from 'node:crypto';
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import ssh2 from 'ssh2';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
@@ -8,7 +10,7 @@ import { flakyLink } from '../../services/flaky-link.ts';
 import { lacksOpenSsh, PASSPHRASE, startOpenSsh } from '../../services/openssh.ts';
 import { freePort, HOST } from '../../services/server.ts';
 import { createProject } from '../../support/project.ts';
-import { diskPlace, expectToRun, setUp } from './places.ts';
+import { diskPlace, expectToRun, runIn, setUp } from './places.ts';
 import { expectToConform, transportSuite } from './suite/index.ts';
 
 describe.skipIf(lacksOpenSsh())('SFTP, on OpenSSH', () => {
@@ -106,6 +108,25 @@ describe.skipIf(lacksOpenSsh())('SFTP, on OpenSSH', () => {
     expect(link.drops).toBeGreaterThanOrEqual(5);
     link.dropAfter = 20_000;
     await expect(buffer(transport.read(place.path('a/b'), 0))).rejects.toMatchObject({ kind: 'passing' });
+  });
+
+  it('gives up on a server that goes silent', async () => {
+    const link = await flakyLink(ssh.connection.port);
+    const transport = new SftpTransport(contextWith({ port: link.port, timeout: '1s' }));
+    onTestFinished(() => transport.close());
+    link.bytesLeft = 100_000;
+    const writing = transport.write(placeOn(ssh).path('a'), [randomBytes(500_000)]);
+    await expect(writing).rejects.toMatchObject({ kind: 'passing' });
+  });
+
+  it('follows a link to a folder, and stops at a link to nothing', async () => {
+    const { project, place, reading } = await setUp(() => placeOn(ssh), { 'in/a.csv': 'n\n1\n', 'b/b.csv': 'n\n2\n' });
+    symlinkSync('../b', join(place.folder, 'in/b'));
+    reading({ path: 'in/**/*.csv' });
+    await expectToRun(project);
+    symlinkSync('gone', join(place.folder, 'in/c.csv'));
+    expect((await runIn(project)).error.message).toContain('c.csv: it is a link to nothing');
+    expect(project.read('out.csv')).toBe('n\n1\n2\n');
   });
 
   it("appends on a server without OpenSSH's extensions", async () => {

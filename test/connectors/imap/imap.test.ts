@@ -164,6 +164,24 @@ describe.skipIf(lacksDovecot())('IMAP, on Dovecot', () => {
     expect(project.read('out.csv') === rows).toBe(true);
   });
 
+  it('gives up on a server that goes silent', async () => {
+    const { project, reading } = await setUp(dovecot, [mail([['big.csv', randomBytes(200_000)]])]);
+    const link = Object.assign(await flakyLink(dovecot.tlsPort), { bytesLeft: 100_000 });
+    reading({}, { port: link.port, timeout: '1s', job: { retry: { max_attempts: 1 } } });
+    expect((await runIn(project)).error.kind).toBe('passing');
+  });
+
+  it.each([
+    ['', 'b.csv is empty'],
+    ['m\n1\n', 'required column "n"'],
+  ])('replaces nothing where one attachment is %j', async (content, cause) => {
+    const { project, reading } = await setUp(dovecot, [daily(1), mail([['b.csv', content]])]);
+    project.write('out.csv', 'old');
+    reading({}, { mode: 'replace' });
+    expect((await runIn(project)).error).toMatchObject({ kind: 'data', message: expect.stringContaining(cause) });
+    expect(project.read('out.csv')).toBe('old');
+  });
+
   it('loads and moves each mail once, wherever the process is killed', async () => {
     const steps = [['staged', 'drained', 'decided'], 'sink-published', ['published', 'acknowledged']];
     const clean = await expectCrashesToChangeNothing(async () => {

@@ -126,7 +126,7 @@ describe.skipIf(lacksDovecot())('IMAP, on Dovecot', () => {
       ['good.csv', 'n\n7\nx'],
     ];
     const { project, reading } = await setUp(dovecot, [mail(files)]);
-    reading({ incremental: true });
+    reading({ incremental: true }, { job: { rejects: { max_ratio: 0.9 } } });
     await expectToRun(project);
     expect(project.read('out.csv')).toBe('n\n7\n');
     const letters = project.deadLetters();

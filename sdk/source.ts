@@ -140,11 +140,13 @@ export type Conclusion = {
 
 /** What the sinks that get a source's rows do with them. Each member is true where any of the sinks does so. */
 export interface SinksBelow {
-  /** A row that is read again would be in the target twice. */
+  /** A row that is read again would be in the target twice, and the user has not said that this is meant. */
   readonly append: boolean;
   readonly upsert: boolean;
   /** A run's rows take the place of earlier ones, in the whole target or in their partitions. */
   readonly replace: boolean;
+  /** A run with no rows would leave the target empty. */
+  readonly replaceAll: boolean;
 }
 
 export interface SourceSetupContext<Options, Connection> extends IoContext<Options, Connection> {

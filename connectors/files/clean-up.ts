@@ -80,7 +80,10 @@ export async function concludeFiles(
   const cleanUp: CleanUp = { version: 1, stamp, ...(await leavingFiles(present.map(markOf), context)) };
   const acknowledge = removesFiles(options) || options.landing?.retention ? cleanUp : undefined;
   const read = context.reloads() ? all : present;
-  if (!isIncremental(options) || read.length === 0) return acknowledge && { acknowledge };
+  if (read.length === 0 || !(isIncremental(options) || removesFiles(options))) return acknowledge && { acknowledge };
+  // The watermark of an inbox only says that something was taken from it, which a new target would lack.
+  if (!isIncremental(options))
+    return { watermark: watermarkOf(pathOfSplit(read.at(-1)!.split), undefined), acknowledge };
   const marks = distinct(read.map(markOf));
   const outdated = new Set([...marks.map(({ path }) => path), ...read.map(({ split }) => split.data!.formerPath)]);
   const [current, matches] = [new Set(marks.map(markText)), pathMatcher(options.path)];

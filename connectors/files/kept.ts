@@ -54,6 +54,6 @@ export async function lostPaths(
 
 export function lostInput(names: string): JdfError {
   return new JdfError(`${names} was loaded before and is gone, so the target would lack those rows`, {
-    hint: 'put it back; or, to do without those rows, run `jdf state reset` and then `jdf submit --reload`',
+    hint: 'put it back; or, to do without those rows, run `jdf state reset JOB` and then `jdf submit --reload`',
   });
 }

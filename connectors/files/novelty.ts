@@ -59,7 +59,7 @@ export async function compareWithLoaded(
     hint: removesFiles(options)
       ? 'remove its rows from the target, then give the file another name'
       : 'if it is a correction, load everything again with `jdf submit --reload`; if all its rows are new, ' +
-        'give each delivery its own name, or set after: archive, or allow_repeat: true on the sink',
+        'submit with --append-again, and for later deliveries set after: archive, or allow_repeat: true on the sink',
   });
 }
 

@@ -19,7 +19,8 @@ import type { OutputContext } from './stage.js';
 import { removeBelow } from './tidy.js';
 import { inputFile } from './transport.js';
 
-interface StoredFile {
+export interface StoredFile {
+  readonly modified?: number;
   readonly path: string;
   readonly partition: string | undefined;
 }
@@ -69,21 +70,29 @@ async function* rowsOf(file: InputFile, partition: string | undefined, context: 
   }
 }
 
-async function storedFiles(context: OutputContext, partitions: readonly string[] | undefined): Promise<StoredFile[]> {
+export async function storedFiles(
+  context: OutputContext,
+  partitions: readonly string[] | undefined,
+): Promise<StoredFile[]> {
   const { transport } = context.resources;
   const { path, folder, ownGlobs } = new OutputNames(context);
   if (!writesManyFiles(context.options)) return (await transport.stat(path)) ? [{ path, partition: undefined }] : [];
-  const paths = new Set<string>();
-  for (const glob of ownGlobs) for (const entry of await transport.list(folder, glob)) paths.add(entry.path);
+  const times = new Map<string, number>();
+  for (const glob of ownGlobs)
+    for (const entry of await transport.list(folder, glob)) times.set(entry.path, entry.modified);
   const depth = context.options.partition_by?.length;
   const wanted = partitions && context.options.mode !== 'append' ? new Set(partitions) : undefined;
-  return [...paths]
+  return [...times.keys()]
     .toSorted()
-    .map((each) => ({ path: each, partition: depth ? folderOf(each).split('/').slice(-depth).join('/') : undefined }))
+    .map((each) => ({
+      path: each,
+      modified: times.get(each),
+      partition: depth ? folderOf(each).split('/').slice(-depth).join('/') : undefined,
+    }))
     .filter(({ partition }) => wanted?.has(partition!) ?? true);
 }
 
-const storedRows = ({ path, partition }: StoredFile, context: OutputContext): AsyncGenerator<Row[]> =>
+export const storedRows = ({ path, partition }: StoredFile, context: OutputContext): AsyncGenerator<Row[]> =>
   rowsOf(inputFile(context.resources.transport, path), partition, context);
 
 function assembled(pieces: AsyncIterable<Piece>, context: OutputContext): AsyncIterable<Uint8Array> {
@@ -92,7 +101,7 @@ function assembled(pieces: AsyncIterable<Piece>, context: OutputContext): AsyncI
 }
 
 /** The rows go through a file too, so that what a format can't keep is lost on both sides. */
-async function* expectedRows(commit: Commit, context: OutputContext): AsyncGenerator<Row[]> {
+export async function* expectedRows(commit: Commit, context: OutputContext): AsyncGenerator<Row[]> {
   if (commit.rows === 0) return;
   const { partition_by: keys, max_file_size: limit } = context.options;
   const [name, localPath] = [new OutputNames(context).path, join(context.scratch, randomUUID())];

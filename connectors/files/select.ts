@@ -1,6 +1,7 @@
 // Which files a run reads.
 import { JdfError, PassingError } from '../../sdk/index.js';
 import type { IoContext } from '../../sdk/index.js';
+import { keepLastDelivery } from './empty.js';
 import { everyDelivery, lostInput, lostPaths, someOf, withNewestCopies } from './kept.js';
 import { readLeftovers } from './leftovers.js';
 import { marksByPath } from './marks.js';
@@ -34,7 +35,7 @@ export const readsAll = (context: Pick<FilesContext, 'fresh' | 'purpose' | 'relo
 
 export async function listFiles(context: FilesContext, { settles = true } = {}): Promise<Listing> {
   const { options, resources } = context;
-  const marks = marksByPath(isIncremental(options) ? context.seen : []);
+  const marks = marksByPath(isIncremental(options) ? [...context.forgotten, ...context.seen] : []);
   const again = readsAll(context);
   const isNew = ({ path, version }: Delivery): boolean => again || marks.get(path)?.version !== version;
   const list = (): Promise<Delivery[]> => deliveries(resources.transport, options);
@@ -70,6 +71,7 @@ function assertMayBeEmpty(listing: Listing, context: FilesContext): void {
       hint: 'put the files back: a run without them would erase what was loaded from them',
     });
   }
+  if (options.allow_empty && removesFiles(options) && found.length === 0) keepLastDelivery(options.path, context);
   if (options.allow_empty && !(pastDay && found.length > 0)) return;
   if (!pastDay && isIncremental(options) && (found.length > 0 || hasLoaded)) return;
   if (waiting.length > 0) throw notReady(waiting);

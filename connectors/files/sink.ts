@@ -3,6 +3,7 @@ import type { Commit, PlanContext, Schema, SinkSpec } from '../../sdk/index.js';
 import { checkAppend, planWrite } from '../formats/index.js';
 import { filesEncoder } from './encoder.js';
 import { locateFiles } from './locate.js';
+import { refuseMovedRows } from './moved-rows.js';
 import { fileSchema, OutputNames, writesManyFiles } from './output-names.js';
 import { discardFiles, publishFiles } from './publish.js';
 import { sinkOptions } from './sink-options.js';
@@ -82,6 +83,7 @@ export function filesSink<ConnectionSpec>(
 
     async prepare(commit, given) {
       const context = asCommitted(commit, given);
+      await refuseMovedRows(commit, context);
       if (!changesNothing(commit, context)) await stageFiles(commit, context, false);
     },
 

@@ -4,19 +4,39 @@ import type { Conclusion, Schema } from '../../sdk/index.js';
 import { watermarkOf } from '../files/read.js';
 import { placeOf, uidRanges } from './attachments.js';
 import type { Known } from './downloads.js';
-import { archiveOf, folderOf, isIncremental } from './options.js';
-import { contentMark, placeMark, staleMarks } from './select.js';
+import { archiveOf, consumesMail, folderOf, isIncremental, tracksReadMail } from './options.js';
+import { contentMark, placeMark, staleMarks, startMark } from './select.js';
 import type { MailContext, Selected } from './select.js';
 
 export type Acknowledgement = { readonly version: 1; readonly attachments: readonly Known[] };
 
-export function concludeMail(read: readonly Selected[], schema: Schema | undefined, context: MailContext): Conclusion {
+/** The marks that tell this stage's read flags from a person's. */
+async function readMailMarks(attachments: readonly Known[], context: MailContext): Promise<Conclusion> {
+  const { folder, validity } = attachments[0]!;
+  const seen = attachments.map(placeMark);
+  if ([...context.seen].some((mark) => mark.startsWith(startMark(folder, validity, '')))) return { seen };
+  const next = await context.resources.session.request(`look at ${folder}`, async (client) => {
+    const status = await client.status(folder, { uidNext: true });
+    return status && status.uidNext;
+  });
+  return { seen: [...seen, startMark(folder, validity, next)], forget: [...context.seen] };
+}
+
+export async function concludeMail(
+  read: readonly Selected[],
+  schema: Schema | undefined,
+  context: MailContext,
+): Promise<Conclusion> {
   const { options } = context;
   const attachments = read.filter(({ folder, isGone }) => folder === folderOf(options) && !isGone);
   const tidies = (options.after ?? 'keep') !== 'keep' || options.landing?.retention !== undefined;
   const acknowledge = tidies ? ({ version: 1, attachments } satisfies Acknowledgement) : undefined;
   const last = attachments.at(-1) ?? (context.reloads() ? read.at(-1) : undefined);
-  if (!isIncremental(options) || !last) return { acknowledge };
+  if (!last || !(isIncremental(options) || consumesMail(options))) return { acknowledge };
+  if (!isIncremental(options)) {
+    const marks = tracksReadMail(options) && attachments.length > 0 && (await readMailMarks(attachments, context));
+    return { ...marks, watermark: watermarkOf(placeOf(last), undefined), acknowledge };
+  }
   const seen = new Set([...attachments.map(placeMark), ...read.map(contentMark)]);
   return {
     watermark: watermarkOf(placeOf(last), schema),

@@ -51,8 +51,11 @@ export const archiveOf = ({ after, archive }: ImapOptions): string | undefined =
 
 export const isIncremental = ({ incremental, pick }: ImapOptions): boolean => !!incremental && pick !== 'latest';
 
-export const readsUnreadOnly = (options: ImapOptions): boolean =>
-  options.unread_only ?? (options.after === 'mark_read' && !options.incremental && options.pick !== 'latest');
+/** Whether the read flag tells new mail from old, though nobody has asked to leave out what people have read. */
+export const tracksReadMail = ({ unread_only: stated, after, incremental, pick }: ImapOptions): boolean =>
+  stated === undefined && after === 'mark_read' && !incremental && pick !== 'latest';
+
+export const readsUnreadOnly = (options: ImapOptions): boolean => options.unread_only ?? tracksReadMail(options);
 
 /** Whether moving or flagging a mail keeps the next run from reading it. */
 export const consumesMail = (options: ImapOptions): boolean =>

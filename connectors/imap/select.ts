@@ -1,13 +1,14 @@
 // Which attachments a run reads.
 import { JdfError, PassingError } from '../../sdk/index.js';
 import type { SourceContext } from '../../sdk/index.js';
+import { keepLastDelivery } from '../files/empty.js';
 import { lostInput } from '../files/kept.js';
 import { isPastDay, readsAll } from '../files/select.js';
 import type { Shelf } from '../files/shelf.js';
 import { listAttachments, listIfThere, mailFilter, nameFilter, placeOf, receivedAt } from './attachments.js';
 import type { Attachment } from './attachments.js';
 import type { Downloads, Known } from './downloads.js';
-import { archiveOf, folderOf, isIncremental, readsUnreadOnly } from './options.js';
+import { archiveOf, consumesMail, folderOf, isIncremental, readsUnreadOnly, tracksReadMail } from './options.js';
 import type { ImapOptions } from './options.js';
 import type { Session } from './session.js';
 
@@ -38,11 +39,34 @@ function inOrder<Found extends Attachment>(found: readonly Found[], { pick }: Im
   return pick === 'latest' ? sorted.filter((one) => mailPlace(one) === mailPlace(sorted.at(-1)!)) : sorted;
 }
 
+/** From this UID on, the stage's marks say which mail it has loaded. For older mail only the read flag does. */
+export const startMark = (folder: string, validity: string, uid: number | ''): string =>
+  `from ${folder}/${validity}/${uid}`;
+
+/** The attachments of mail that a person opened before a run could load it. */
+async function openedByOthers(unread: readonly Attachment[], context: MailContext): Promise<Attachment[]> {
+  const { options, resources, seen } = context;
+  const start = tracksReadMail(options) && [...seen].find((mark) => mark.startsWith('from '));
+  if (!start) return [];
+  const folder = folderOf(options);
+  const known = new Set([...seen, ...unread.map(placeMark)]);
+  function narrow(uids: number[], validity: string): number[] {
+    const prefix = startMark(folder, validity, '');
+    return start && start.startsWith(prefix) ? uids.filter((uid) => uid >= Number(start.slice(prefix.length))) : [];
+  }
+  return (await listAttachments(resources.session, { folder, narrow }, context)).filter(
+    (one) => !known.has(placeMark(one)),
+  );
+}
+
 /** The matching attachments on the server that are not known to be loaded, oldest first. */
 export async function candidates(context: MailContext, pastDay: boolean): Promise<Attachment[]> {
   const { options, resources, seen } = context;
   const search = { folder: folderOf(options), unreadOnly: !pastDay && readsUnreadOnly(options) };
-  const found = await listAttachments(resources.session, search, context);
+  const listed = await listAttachments(resources.session, search, context);
+  const found = pastDay
+    ? listed
+    : [...listed, ...(await openedByOthers(listed, context))].toSorted((a, b) => a.uid - b.uid);
   const archive = pastDay ? archiveOf(options) : undefined;
   const archived = archive === undefined ? [] : await listIfThere(resources.session, archive, context);
   const skipsSeen = isIncremental(options) && !pastDay;
@@ -57,6 +81,7 @@ export function staleMarks({ seen }: MailContext, { folder, validity }: Attachme
 function assertMayBeEmpty(context: MailContext): void {
   const { options, seen } = context;
   const pastDay = isPastDay(context);
+  if (options.allow_empty && consumesMail(options)) keepLastDelivery(folderOf(options), context);
   if (options.allow_empty || (!pastDay && isIncremental(options) && seen.size > 0)) return;
   const unread = !pastDay && readsUnreadOnly(options) ? 'unread ' : '';
   throw new JdfError(`no ${unread}mail in ${folderOf(options)} has an attachment that matches`, {
@@ -84,11 +109,13 @@ export async function selectAttachments(context: MailContext): Promise<Selected[
       present.add(contentMark(landed));
       found.push({ ...landed, isGone: true });
     }
-    const lost = context.reloads() ? [...seen].filter((mark) => mark.startsWith('is ') && !present.has(mark)) : [];
+    const lost = context.reloads()
+      ? [...context.forgotten].filter((mark) => mark.startsWith('is ') && !present.has(mark))
+      : [];
     if (lost.length > 0) throw lostInput(`the mail of ${lost.length} attachment${lost.length > 1 ? 's' : ''}`);
     if (!context.reloads() && found.some((one) => seen.has(contentMark(one))))
       log.warn('attachments that earlier runs loaded are read again');
-  } else if (found[0] && staleMarks(context, found[0]).length > 0)
+  } else if (isIncremental(options) && found[0] && staleMarks(context, found[0]).length > 0)
     log.warn(`${found[0].folder} has a new UIDVALIDITY, ${found[0].validity}: loaded mail is told by its content`);
   if (found.length === 0) assertMayBeEmpty(context);
 

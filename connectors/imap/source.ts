@@ -56,10 +56,10 @@ export const imapSource = defineSource<typeof imapOptions, typeof imapConnection
   read: readAttachment,
   decoder: fileDecoder,
 
-  conclude(read, context) {
+  async conclude(read, context) {
     const attachments = read.map(({ split }) => split.data!.attachment);
     const schema = context.resources.schema ?? rememberedSchema(context.watermark);
-    const conclusion = concludeMail(attachments, schema, context);
+    const conclusion = await concludeMail(attachments, schema, context);
     return conclusion.acknowledge || conclusion.watermark ? conclusion : undefined;
   },
 

@@ -33,7 +33,7 @@ export interface Target {
 export const shortDigest = (value: unknown): string => digestOf(value).slice(0, 16);
 
 /** Giving the sink the same rows again would double them, and the job doesn't say that this is meant. */
-export const appends = ({ traits, stage }: PlannedSink, state?: TargetState): boolean =>
+export const appends = ({ traits, stage }: PlannedSink<unknown>, state?: TargetState): boolean =>
   (state?.appends ?? !traits.idempotent) &&
   traits.delivery !== 'immediate' &&
   !traits.allowsRepeat &&

@@ -18,6 +18,7 @@ import { recordFailure, recordSuccess, supersededLetters } from './conclude.js';
 import { completePlan } from './connect.js';
 import { finishDecided } from './finish-decided.js';
 import type { Finished } from './finish-decided.js';
+import { inboxesOf } from './inboxes.js';
 import { moveRows } from './move-rows.js';
 import { decideAndPublish } from './publish.js';
 import type { RunResult } from './run-result.js';
@@ -41,7 +42,7 @@ export class Execution {
     this.#submission = submission;
     this.#draft = draft;
     this.run = new Run(submission, { job: draft.job.name, table: draft.table, params, purpose });
-    this.run.sinksBelow = (source) => sinksBelow(this.#plan ?? draft, source);
+    this.run.sinksBelow = (source) => sinksBelow(this.#plan ?? draft, source, submission.request.appendAgain);
   }
 
   async lock(): Promise<void> {
@@ -57,6 +58,8 @@ export class Execution {
         throw new PassingError(`another process is running ${key.job} ${how}`, { hint: 'try again once it has ended' });
       this.#locks.set(name, lock);
     }
+    for (const name of key.purpose === 'run' ? inboxesOf(this.#draft).map(lockName.inbox) : [])
+      this.#locks.set(name, await store.waitForLock(name, this.run.signal));
     rmSync(this.run.sessionSettings().scratch, { recursive: true, force: true });
   }
 

@@ -136,7 +136,12 @@ export class Sessions {
       if (this.#settings.mustBeWhole?.(bound.id)) throw reason;
       this.#settings.log.warn(reason.message, bound.id);
     };
-    const sinks = this.#settings.sinksBelow?.(bound.id) ?? { append: false, upsert: false, replace: false };
+    const sinks = this.#settings.sinksBelow?.(bound.id) ?? {
+      append: false,
+      upsert: false,
+      replace: false,
+      replaceAll: false,
+    };
     const defaults = { positions: new Map(), reloads: () => false, forgotten: new Set<string>(), sinks };
     return this.#open(
       bound,

@@ -56,6 +56,8 @@ export const lockName = {
   job: ({ job, table }: Pick<RunKey, 'job' | 'table'>): string => JSON.stringify(['job', job, table]),
   /** Held while a sink publishes atomically, so that two jobs which append to one file don't start from the same copy. */
   target: (key: string): string => JSON.stringify(['target', key]),
+  /** Held while a run consumes a folder, so that two jobs don't both load a file in it. */
+  inbox: (key: string): string => JSON.stringify(['inbox', key]),
   /** Held for as long as an unbounded job runs. */
   stream: (job: string): string => JSON.stringify(['stream', job]),
   /** Held by the `jdf serve` that fires a job's triggers. */

@@ -7,7 +7,7 @@ import { createProject } from '../../support/project.js';
 
 async function contextFor(plugin, project, options) {
   const schema = Schema.from({ columns: { n: 'int' } });
-  const memory = { seen: new Set(), reloads: () => false, sinks: {} };
+  const memory = { seen: new Set(), forgotten: new Set(), reloads: () => false, sinks: {} };
   const context = { root: project.root, options, schema, signal: new AbortController().signal, ...memory };
   return { ...context, resources: await plugin.setup(context) };
 }

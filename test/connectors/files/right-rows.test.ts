@@ -22,6 +22,8 @@ const APPEND = { connector: 'file', options: { path: 'out.csv', mode: 'append' }
 const REPLACE = { connector: 'file', options: { path: 'out.csv' } };
 const UPSERT = { connector: 'jdbc', options: { table: 't', mode: 'upsert', primary_key: ['id'] } };
 const CONTRACT = { columns: { id: 'int', n: 'int?' } };
+const DELETE = { after: 'delete', min_age: '0s' };
+const ARCHIVE = { after: 'archive', min_age: '0s' };
 const LONG_AGO = new Date('2024-06-01');
 
 function setUp(files, options, sink, schema?) {
@@ -73,7 +75,7 @@ describe('an empty file', () => {
   });
 
   it('stays in an inbox', async () => {
-    const { project } = setUp({ 'in/a.csv': '', 'in/b.csv': 'n\n1\n' }, { after: 'delete', min_age: '0s' }, APPEND);
+    const { project } = setUp({ 'in/a.csv': '', 'in/b.csv': 'n\n1\n' }, DELETE, APPEND);
     await expectToRun(project);
     expect([project.list('in/*'), project.read('out.csv')]).toEqual([['in/a.csv'], 'n\n1\n']);
   });
@@ -129,6 +131,22 @@ describe('a file that was loaded before', () => {
     expect(project.read('out.csv')).toBe('n\n1\n2\n');
   });
 
+  it('is loaded as each hint says after it was rewritten or lost', async () => {
+    const { project } = setUp({ 'in/a.csv': 'n\n1\n', 'in/b.csv': 'n\n2\n' }, { incremental: true }, APPEND);
+    const submit = async (...args) => [(await project.submit(args, { here: true })).code, project.read('out.csv')];
+    await submit();
+    project.write('in/a.csv', 'n\n3\n');
+    expect(await submit()).toEqual([1, 'n\n1\n2\n']);
+    expect(await submit('--reload')).toEqual([0, 'n\n3\n2\n']);
+    project.write('in/a.csv', 'n\n4\n');
+    expect(await submit('--append-again')).toEqual([0, 'n\n3\n2\n4\n']);
+    rmSync(project.path('in/b.csv'));
+    expect(await submit('--reload')).toEqual([1, 'n\n3\n2\n4\n']);
+    expect((await project.jdfHere(['state', 'reset', 'job.yaml'])).code).toBe(0);
+    expect(await submit('--reload')).toEqual([0, 'n\n4\n']);
+    expect(await submit()).toEqual([0, 'n\n4\n']);
+  });
+
   it('stops an append where its last row has grown, and is upserted again', async () => {
     const targets = [APPEND, UPSERT].map((sink) =>
       setUp({ 'in/a.csv': 'id,n\n2,12' }, { incremental: true }, sink, CONTRACT),
@@ -162,12 +180,55 @@ describe('an inbox', () => {
   });
 
   it('gives only the rest of a file that grew between its commit and its removal', async () => {
-    const { project } = setUp({ 'in/a.csv': 'n\n1\n' }, { after: 'delete', min_age: '0s', allow_empty: true }, APPEND);
+    const { project } = setUp({ 'in/a.csv': 'n\n1\n' }, { ...DELETE, allow_empty: true }, APPEND);
     await project.submit([], { env: { JDF_CRASH_AT: 'published' } });
     appendFileSync(project.path('in/a.csv'), '2\n');
     await expectToRun(project);
     await expectToRun(project);
     expect([project.read('out.csv'), project.list('in/*')]).toEqual(['n\n1\n2\n', []]);
+  });
+
+  it('keeps the last snapshot while nothing new has come', async () => {
+    const sink = { connector: 'file', options: { path: 'out.csv', mode: 'replace' } };
+    const { project } = setUp({ 'in/a.csv': 'id,n\n1,2\n' }, { ...DELETE, allow_empty: true }, sink, CONTRACT);
+    await expectToRun(project);
+    expect([(await failure(project)).kind, project.read('out.csv')]).toEqual(['passing', 'id,n\n1,2\n']);
+  });
+
+  it.each(['copy', 'other'])('is loaded once where a run of the job %s reads it at the same time', async (name) => {
+    const rows = Array.from({ length: 20_000 }, (_, n) => `${n},1\n`).join('');
+    const { project } = setUp({ 'in/a.csv': `id,n\n${rows}` }, { ...ARCHIVE, allow_empty: true }, APPEND, CONTRACT);
+    project.write('second.yaml', project.read('job.yaml').replace('name: copy', `name: ${name}`));
+    const runs = ['job.yaml', 'second.yaml'].map((job, at) => project.submit(['--param', `N=${at}`], { job }));
+    const codes = (await Promise.all(runs)).map(({ code }) => code).toSorted();
+    expect(codes).toEqual([0, name === 'copy' ? expect.toBeOneOf([0, 75]) : 0]);
+    expect(project.read('out.csv') === `id,n\n${rows}`).toBe(true);
+  });
+
+  it.each([ARCHIVE, { ...ARCHIVE, incremental: true }, { ...DELETE, landing: { path: 'raw' } }])(
+    'gives a lost target every delivery again: %j',
+    async (options) => {
+      const { project } = setUp({}, options, APPEND, CONTRACT);
+      const deliver = (rows) => (project.write('in/a.csv', `id,n\n${rows}\n`), runIn(project));
+      for (const [rows, status] of [
+        ['1,1', 'succeeded'],
+        ['9,9\n9,x\n9,x', 'failed'],
+        ['2,2', 'succeeded'],
+      ])
+        expect((await deliver(rows)).status).toBe(status);
+      rmSync(project.path('out.csv'));
+      await deliver('3,3');
+      await deliver('4,4');
+      expect(project.read('out.csv')).toBe('id,n\n1,1\n2,2\n3,3\n4,4\n');
+    },
+  );
+
+  it('stops where the target is lost and no copy is kept', async () => {
+    const { project } = setUp({ 'in/a.csv': 'n\n1\n' }, DELETE, APPEND);
+    await expectToRun(project);
+    rmSync(project.path('out.csv'));
+    project.write('in/a.csv', 'n\n2\n');
+    expect((await failure(project)).message).toContain("can't be read again");
   });
 
   it.each(['delete', 'archive'])('needs a stated mode above a sink that replaces, with after: %s', async (after) => {

@@ -85,6 +85,31 @@ describe.skipIf(lacksDovecot())('IMAP, on Dovecot', () => {
     expect([project.read('out.csv'), await readFlags()]).toEqual(['n\n1\n2\n3\n', [true, true, false]]);
   });
 
+  it('loads a mail that a person has opened first, once', async () => {
+    const { project, reading, client } = await setUp(dovecot, [daily(1)]);
+    const deliverRead = (n) => client.append('Reports', daily(n), ['\\Seen']);
+    await deliverRead(0);
+    reading({ after: 'mark_read', allow_empty: true });
+    await expectToRun(project);
+    await deliverRead(2);
+    await expectToRun(project);
+    await expectToRun(project);
+    expect(project.read('out.csv')).toBe('n\n1\n2\n');
+  });
+
+  it('loads a lost target again from the archive, unless a mail is gone', async () => {
+    const { project, reading, client, deliver } = await setUp(dovecot, [daily(1)]);
+    reading({ after: 'archive', incremental: true });
+    await expectToRun(project);
+    rmSync(project.path('out.csv'));
+    await deliver(daily(2), '2024-06-02');
+    await expectToRun(project);
+    expect(project.read('out.csv')).toBe('n\n1\n2\n');
+    rmSync(project.path('out.csv'));
+    await client.mailboxDelete('Archive');
+    expect((await runIn(project)).error.message).toContain('was loaded before and is gone');
+  });
+
   it('loads new mail and no old mail after UIDVALIDITY changes', async () => {
     const first = daily(1);
     const { project, reading, rebuild, deliver } = await setUp(dovecot, [first]);

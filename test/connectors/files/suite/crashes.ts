@@ -30,7 +30,13 @@ async function outcomesOfStopping(placeIn, open, files, prepare) {
     const { project, place, contents } = await setUp(placeIn, files);
     const countdown = { left: Infinity };
     const storage = { open: (context) => stopping(open(context), countdown) };
-    const memory = { seen: new Set(), reloads: () => false, sinks: {}, home: project.path('.jdf') };
+    const memory = {
+      seen: new Set(),
+      forgotten: new Set(),
+      reloads: () => false,
+      sinks: {},
+      home: project.path('.jdf'),
+    };
     const base = { job: 'copy', stage: 'read', root: project.root, connection: place.connection, ...memory };
     const { act, transport } = await prepare(storage, { ...base, signal: new AbortController().signal }, place);
     countdown.left = stops + 1;

@@ -47,7 +47,11 @@ function valueOf(cell: string, column: TableColumn): string {
   const unescaped = `array_to_string(list_transform(string_split(${cell}, '\\\\'), lambda part: ${part}), '\\')`;
   const text = `case when contains(${cell}, '\\') then ${unescaped} else ${cell} end`;
   if (!isNested(column)) return `cast(${text} as ${native})`;
-  const value = `cast(cast(${text} as json) as ${native})`;
+  // A blob is in JSON as its escaped text, which only the cast from text reads.
+  const blobsAsText = native.replaceAll(/"[^"]*"|'[^']*'|\bBLOB(?=[[,)])/g, (part) =>
+    part === 'BLOB' ? 'VARCHAR' : part,
+  );
+  const value = `cast(cast(cast(${text} as json) as ${blobsAsText}) as ${native})`;
   // The cast rounds numbers without a word. To DuckDB's JSON 1 is not 1.0, so doubles can't be checked this way.
   if (!/INT|DECIMAL/.test(native) || /DOUBLE|FLOAT/.test(native)) return value;
   const refusal = quoteText(`a value of column "${name}" would be changed by ${native}`);

@@ -117,7 +117,10 @@ const FROM_TEXT: Record<Storage, (text: string) => Stored> = {
 // The driver binds a double within 2^-52 above an integer as an integer. So a small one goes scaled by a power of two,
 // which is exact, and the statement divides it again.
 const SCALE = 2 ** 1023;
-const asFraction = (value: number): Stored[] => (Math.abs(value) < 1 ? [value * SCALE, SCALE] : [value, 1]);
+function asFraction(value: number): Stored[] {
+  if (Object.is(value, -0)) return [0, -1];
+  return Math.abs(value) < 1 ? [value * SCALE, SCALE] : [value, 1];
+}
 
 const MARKED = /(?:^|\t)\\[TRIx]/;
 

@@ -134,10 +134,11 @@ export class DuckdbSession implements Session {
 
   async createStaging(table: Table, columns: readonly TableColumn[]): Promise<string> {
     const name = `jdf_staging_${++this.#stagingTables}`;
+    // Where the column is added with its default, a table with a GEOMETRY or a VARIANT loses the transaction's rows.
     await this.query([
       `create temp sequence ${name}_rows;
-       create temp table ${name} as select ${stagedList(duckdb, columns)} from ${quoteTable(duckdb, table)} limit 0;
-       alter table ${name} add ${ROW_NUMBER} bigint default nextval('${name}_rows')`,
+       create temp table ${name} as select ${stagedList(duckdb, columns)}, 0::bigint as ${ROW_NUMBER} from ${quoteTable(duckdb, table)} limit 0;
+       alter table ${name} alter ${ROW_NUMBER} set default nextval('${name}_rows')`,
     ]);
     return name;
   }

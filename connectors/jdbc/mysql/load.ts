@@ -30,7 +30,7 @@ const MOST_WARNINGS = 65_535;
 function converted(column: TableColumn, cell: string): string | undefined {
   const { type, native } = column;
   if (column.isCopy && hasRawText(column)) {
-    const text = `cast(convert(${cell} using ${charsetOf(native)}) as binary)`;
+    const text = `cast(convert(cast(${cell} as char) using ${charsetOf(native)}) as binary)`;
     return `if(hex(left(${cell}, 1)) = '${Buffer.from(RAW_TEXT).toString('hex').toUpperCase()}', unhex(substring(${cell}, 2)), ${text})`;
   }
   if (type === 'bytes') return `unhex(substring(${cell}, 3))`;

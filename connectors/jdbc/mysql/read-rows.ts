@@ -39,6 +39,14 @@ const isDay = ({ type }: Field): boolean => type === 'date' || type === 'datetim
 export const withNullDays = (fields: readonly Field[]): Field[] =>
   fields.map((field) => (isDay(field) ? { ...field, nullable: true } : field));
 
+/** MariaDB keeps the order of an inner query only where it has a limit. */
+function keepingOrder(query: Sql): Sql {
+  const code = render(query, () => '?').text.replaceAll(new RegExp(mysql.quotedText, 'g'), ' ');
+  const [, ...orders] = code.split(/\border\s+by\b/i);
+  const lacksLimit = orders.length > 0 && !/\b(?:limit|offset|fetch|for|lock)\b[^)]*$/i.test(orders.at(-1)!);
+  return lacksLimit ? sql`${query}\nlimit 18446744073709551615` : query;
+}
+
 /** The query for a selection's cells. */
 export function cellsStatement({ from, fields, where }: Selection): Sql {
   const asText = (column: string, field: Field): string | undefined => {
@@ -49,11 +57,8 @@ export function cellsStatement({ from, fields, where }: Selection): Sql {
     const isKept = `cast(convert(${text} using ${charsetOf(field.native)}) as binary) = cast(${column} as binary)`;
     return `if(${isKept}, ${text}, concat(_utf8mb4 x'efbfbf', hex(${column})))`;
   };
-  if ('table' in from || !fields.some((field) => asText('', field)))
-    return selectStatement(mysql, { from, fields, where }, asText);
-  // MariaDB keeps the order of an inner query only where it has a limit.
-  const query = sql`(${from.query}\n) /*M! limit 18446744073709551615 */`;
-  return selectStatement(mysql, { from: { query }, fields, where }, asText);
+  const isWrapped = 'query' in from && fields.some((field) => asText('', field));
+  return selectStatement(mysql, { from: isWrapped ? { query: keepingOrder(from.query) } : from, fields, where }, asText);
 }
 
 function cellWriter({ columnType }: FieldPacket, field: Field, zeroIsNull: boolean): CellWriter {

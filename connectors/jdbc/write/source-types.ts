@@ -1,10 +1,10 @@
-import type { Schema } from '../../../sdk/index.js';
+import type { Schema, Upstream } from '../../../sdk/index.js';
 import { isSameType, sourceTypeOf } from '../copied-types.js';
 import type { Dialect, Session, TableColumn } from '../dialect.js';
 import type { Typed } from '../native-types.js';
 import type { Target } from './target.js';
 
-/** A stream's table is made once and must outlast its source's changes, so it leaves out the limits that get raised. */
+/** A table that gets each row only once must outlast its source's changes, so it leaves out the limits that get raised. */
 const isOftenRaised = ({ type, native, labels, fraction }: Typed): boolean =>
   type === 'int' ||
   labels !== undefined ||
@@ -32,7 +32,7 @@ export async function withSourceTypes(
   session: Session,
   dialect: Dialect,
   target: Target,
-  schema: Schema,
+  { schema, upstream }: { readonly schema: Schema; readonly upstream?: Upstream },
 ): Promise<Target> {
   const { key, missing, changes } = target;
   const columns = [...target.columns];
@@ -41,7 +41,7 @@ export async function withSourceTypes(
     const source = sourceTypeOf(schema.columns[index]!);
     if (!source) continue;
     if (!missing.includes(column.name)) columns[index] = await asFound(session, target, column, source);
-    else if (!source.computed && !(changes && isOftenRaised(source)))
+    else if (!source.computed && !((changes || upstream?.extent === 'new') && isOftenRaised(source)))
       created.push({ index, source, keyColumns: key.includes(column.name) ? key.length : 0 });
   }
   const kept = created.length > 0 ? await dialect.columnsLike?.(created, session) : undefined;

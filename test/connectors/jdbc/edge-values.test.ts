@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { typeLabel } from '../../../sdk/index.ts';
+import { Decimal, typeLabel } from '../../../sdk/index.ts';
 import { lacksMariaDb, lacksMysql } from '../../services/mysql.ts';
 import { lacksPostgres } from '../../services/postgres.ts';
 import { createProject } from '../../support/project.ts';
@@ -46,6 +46,18 @@ function sameKind(fixture, edges) {
   );
 }
 
+/** A number's scale, the sign of a zero, and the spelling of JSON belong to the column that holds them. */
+function meaningOf(name, shown, edges) {
+  const type = name.split(' ')[1];
+  if (/^(?:real|double|float|numeric)$/i.test(type)) return shown.replace(/(?<=\.\d*?)0+$/, '').replace(/\.$/, '').replace(/^-0$/, '0');
+  if (type.startsWith('MAP')) return shown.slice(1, -1).split(', ').toSorted().join();
+  if (!/^jsonb?$/i.test(type)) return shown;
+  const text = edges.inHex ? Buffer.from(shown, 'hex').toString() : shown;
+  const tokens = text.match(/"(?:[^"\\]|\\.)*"|[\w.+-]+|\S/g) ?? [];
+  const valueOf = (token) => (/^-?\d/.test(token) ? Decimal.from(token).round(400) : token[0] === '"' ? JSON.parse(token) : token);
+  return tokens.map((token) => String(valueOf(token))).toSorted().join();
+}
+
 /** The value is rejected on the way to the other database or back, or it returns as it left. */
 function acrossKinds(fixture, edges, others) {
   test(
@@ -84,7 +96,7 @@ function acrossKinds(fixture, edges, others) {
       const letters = await runJob(databases, [...stages, ...sinks], { job: { ...job, name: 'back' }, project });
       for (const { id } of stages) {
         const back = await valuesIn(home, edges, `from_${id}`);
-        const same = (values) => Object.keys(back).map((name) => `${name}: ${values[name]}`);
+        const same = (values) => Object.keys(back).map((name) => `${name}: ${meaningOf(name, values[name], edges)}`);
         expect.soft(same(back), id).toEqual(same(expected));
         const rejected = letters.filter(({ stage }) => ['read', `${id}_edges`, id, `home_from_${id}`].includes(stage));
         expect(Object.keys(back).length + rejected.length, id).toBe(rows);

@@ -75,21 +75,25 @@ const MARIADB = {
   inet6: ["'::ffff:1.2.3.4'"],
 };
 
-/** The server's help lists its types, among their other names and some articles. */
-const OTHER_TOPICS =
-  /^(?:auto_increment|bool|boolean|character|clob|dec|fixed|float[48]|int[1-8]|integer|long|middleint|nchar|number|numeric|nvarchar|raw|real|row|serial|sql_tsi_year|varchar2|varcharacter|zerofill)$/;
-
 export const mysqlEdges = (flavour) => ({
   setup: 'do 0',
+  inHex: true,
   before: "set sql_mode = 'ALLOW_INVALID_DATES';",
   columns: Object.entries({ ...COMMON, ...(flavour === 'MariaDB' && MARIADB) }),
   async uncovered(db) {
     const topics =
       await db.run(`select lower(replace(rtrim(t.name), ' DATA TYPE', '')) from mysql.help_topic t join mysql.help_category c using (help_category_id) where rtrim(c.name) = 'Data Types'
       union select plugin_name from information_schema.plugins where plugin_type = 'DATA TYPE'`);
-    const types = topics.flat().filter((name) => /^\w+$/.test(name) && !OTHER_TOPICS.test(name));
-    if (types.length < 20) throw new Error('the server has no help tables');
-    return types.filter((name) => !this.columns.some(([type]) => new RegExp(`^${name}\\b`).test(type)));
+    // The help also lists other names of types, articles, and the types of later versions.
+    const names = topics.flat().filter((name) => /^\w+$/.test(name));
+    if (names.length < 20) throw new Error('the server has no help tables');
+    await db.run('create table probe (id int) engine = MyISAM');
+    for (const name of names) {
+      const add = (type) => db.run(`alter table probe add \`${name}\` ${type}`);
+      await add(name).catch(() => add(`${name}(1)`)).catch(() => {});
+    }
+    const typesIn = (table) => `select data_type from information_schema.columns where table_schema = database() and table_name = '${table}'`;
+    return db.run(`${typesIn('probe')} except ${typesIn('edges')}`);
   },
   // A float's own text has only six digits.
   shown: (column, type) =>

@@ -126,6 +126,7 @@ export const postgresEdges = {
   setup: `create type mood as enum ('', 'it''s, "ok"', 'NULL'); create domain price as numeric(5,2);
     create domain document as jsonb; create type pair as (a text, b date); create type span as range (subtype = float8);
     create schema "Other Schema"; create type "Other Schema".level as enum ('low')`,
+  noDefault: ' default null',
   columns: [
     ...Object.entries({ ...VALUES, ...ARRAYS }).map(([type, values]) => [type, values.map(literal)]),
     ...Object.entries(VALUES)

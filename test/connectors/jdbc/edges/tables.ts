@@ -3,7 +3,7 @@ import { expect } from 'vitest';
 import { createProject } from '../../../support/project.ts';
 
 export async function createTable(db, edges, name) {
-  const columns = edges.columns.map(([type], index) => `c${index} ${type}`);
+  const columns = edges.columns.map(([type], index) => `c${index} ${type}${edges.noDefault ?? ''}`);
   await db.run(`create table ${name} (id integer primary key, ${columns.join(', ')})`);
 }
 

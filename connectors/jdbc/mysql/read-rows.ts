@@ -58,7 +58,11 @@ export function cellsStatement({ from, fields, where }: Selection): Sql {
     return `if(${isKept}, ${text}, concat(_utf8mb4 x'efbfbf', hex(${column})))`;
   };
   const isWrapped = 'query' in from && fields.some((field) => asText('', field));
-  return selectStatement(mysql, { from: isWrapped ? { query: keepingOrder(from.query) } : from, fields, where }, asText);
+  return selectStatement(
+    mysql,
+    { from: isWrapped ? { query: keepingOrder(from.query) } : from, fields, where },
+    asText,
+  );
 }
 
 function cellWriter({ columnType }: FieldPacket, field: Field, zeroIsNull: boolean): CellWriter {

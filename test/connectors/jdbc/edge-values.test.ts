@@ -49,13 +49,21 @@ function sameKind(fixture, edges) {
 /** A number's scale, the sign of a zero, and the spelling of JSON belong to the column that holds them. */
 function meaningOf(name, shown, edges) {
   const type = name.split(' ')[1];
-  if (/^(?:real|double|float|numeric)$/i.test(type)) return shown.replace(/(?<=\.\d*?)0+$/, '').replace(/\.$/, '').replace(/^-0$/, '0');
+  if (/^(?:real|double|float|numeric)$/i.test(type))
+    return shown
+      .replace(/(?<=\.\d*?)0+$/, '')
+      .replace(/\.$/, '')
+      .replace(/^-0$/, '0');
   if (type.startsWith('MAP')) return shown.slice(1, -1).split(', ').toSorted().join();
   if (!/^jsonb?$/i.test(type)) return shown;
   const text = edges.inHex ? Buffer.from(shown, 'hex').toString() : shown;
   const tokens = text.match(/"(?:[^"\\]|\\.)*"|[\w.+-]+|\S/g) ?? [];
-  const valueOf = (token) => (/^-?\d/.test(token) ? Decimal.from(token).round(400) : token[0] === '"' ? JSON.parse(token) : token);
-  return tokens.map((token) => String(valueOf(token))).toSorted().join();
+  const valueOf = (token) =>
+    /^-?\d/.test(token) ? Decimal.from(token).round(400) : token[0] === '"' ? JSON.parse(token) : token;
+  return tokens
+    .map((token) => String(valueOf(token)))
+    .toSorted()
+    .join();
 }
 
 /** The value is rejected on the way to the other database or back, or it returns as it left. */

@@ -43,7 +43,10 @@ export function postgresCopies({ open }) {
   test("JSON's null is rejected where custom code sees it, and kept under a contract", async () => {
     const db = await open();
     await db.run(`${ODD}; update a set day = null`);
-    const project = createProject({ 'op.js': "import { defineOperator } from 'jdf'; export const same = defineOperator({ process: (batch) => batch });" });
+    const project = createProject({
+      'op.js':
+        "import { defineOperator } from 'jdf'; export const same = defineOperator({ process: (batch) => batch });",
+    });
     const custom = [reading('db', { table: 'a' }), transform('op.same'), writing('db', { table: 'b' }, 'step')];
     expect(await runJob({ db }, custom, { project })).toMatchObject([
       { column: 'doc', reason: expect.stringContaining("JSON's null") },

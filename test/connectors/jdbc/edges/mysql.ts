@@ -90,9 +90,12 @@ export const mysqlEdges = (flavour) => ({
     await db.run('create table probe (id int) engine = MyISAM');
     for (const name of names) {
       const add = (type) => db.run(`alter table probe add \`${name}\` ${type}`);
-      await add(name).catch(() => add(`${name}(1)`)).catch(() => {});
+      await add(name)
+        .catch(() => add(`${name}(1)`))
+        .catch(() => {});
     }
-    const typesIn = (table) => `select data_type from information_schema.columns where table_schema = database() and table_name = '${table}'`;
+    const typesIn = (table) =>
+      `select data_type from information_schema.columns where table_schema = database() and table_name = '${table}'`;
     return db.run(`${typesIn('probe')} except ${typesIn('edges')}`);
   },
   // A float's own text has only six digits.

@@ -115,8 +115,12 @@ function acrossKinds(fixture, edges, others) {
   );
 }
 
-describe('SQLite', () => sameKind(sqlite, sqliteEdges));
-describe('DuckDB', () => sameKind(duckdb, duckdbEdges));
+describe('SQLite', () => {
+  sameKind(sqlite, sqliteEdges);
+});
+describe('DuckDB', () => {
+  sameKind(duckdb, duckdbEdges);
+});
 describe.skipIf(lacksMysql())('MySQL', () => {
   const mysql = useMysql();
   sameKind(mysql, mysqlEdges('MySQL'));
@@ -135,5 +139,7 @@ describe.skipIf(lacksPostgres() || lacksMariaDb())('with servers', () => {
     mysqlCopies(mariadb);
     acrossKinds(mariadb, mysqlEdges('MariaDB'), { postgres, sqlite, duckdb });
   });
-  describe('DuckDB', () => acrossKinds(duckdb, duckdbEdges, { postgres, mariadb }));
+  describe('DuckDB', () => {
+    acrossKinds(duckdb, duckdbEdges, { postgres, mariadb });
+  });
 });

@@ -8,6 +8,7 @@ import { sinkOptions } from './write/options.js';
 import { planSink } from './write/plan.js';
 import { publish } from './write/publish.js';
 import type { Resources } from './write/publish.js';
+import { withSourceTypes } from './write/source-types.js';
 import { inspectTarget } from './write/target.js';
 import type { Target } from './write/target.js';
 
@@ -21,7 +22,9 @@ export const jdbcSink = defineSink<typeof sinkOptions, typeof connectionOptions,
   fromCatalog: async (context) => (await import('./catalog/offline.js')).sinkFromCatalog(context),
   setup: async (context) => ({ pool: await Pool.join(context), published: [] }),
   inspect: ({ resources: { pool }, ...context }) =>
-    pool.use(context.signal, (session) => inspectTarget(session, pool, context)),
+    pool.use(context.signal, async (session) =>
+      withSourceTypes(session, pool.dialect, await inspectTarget(session, pool, context), context),
+    ),
   locate: (context) => context.resources.pool.use(context.signal, (session) => locateTarget(session, context)),
   encoder: createEncoder,
   publish,

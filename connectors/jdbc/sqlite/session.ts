@@ -157,11 +157,14 @@ export class SqliteSession implements Session {
 
   async *stream(selection: Selection, fetchSize: number): AsyncGenerator<Lines> {
     const helper = await this.#connected();
-    const [quick, careful] = [flaggingNul, inHex].map((convert) =>
-      prepared(selectStatement(sqlite, selection, convert)),
+    // A query with no text in its result runs as it was written.
+    const mayHoldText = ({ type }: Field): boolean => 'table' in selection.from || type === 'string' || type === 'json';
+    const [quick, values] = prepared(
+      selectStatement(sqlite, selection, (column, field) => (mayHoldText(field) ? flaggingNul(column) : undefined)),
     );
+    const [careful] = prepared(selectStatement(sqlite, selection, inHex));
     const natives = selection.fields.map(({ computed, native }) => (computed ? undefined : native));
-    await helper.call('start', quick![0], careful![0], quick![1], natives);
+    await helper.call('start', quick, careful, values, natives);
     for (let done = false; !done;) {
       const fetched = await helper.call('fetch', fetchSize);
       done = fetched.done;

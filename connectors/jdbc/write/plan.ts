@@ -125,6 +125,7 @@ export async function planSink(context: Context): Promise<SinkTraits> {
     rejectsLate: rejectsLate(context),
     keepsNewest: mode === 'upsert' && options.order_by !== undefined,
     takesChanges: (options.mode ?? 'upsert') === 'upsert',
+    takesNative: settings && [settings.dialect, 'json'],
     allowsPartial: options.allow_partial && !options.detect_deletes,
   };
 }

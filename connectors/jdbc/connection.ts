@@ -92,7 +92,7 @@ export function settingsOf(
     maxConnections: connection.max_connections ?? DEFAULT_MAX_CONNECTIONS,
     connectTimeoutMs: parseDuration(connection.connect_timeout ?? '15s'),
     lockTimeoutMs: parseDuration(connection.lock_timeout ?? '5m'),
-    idleTimeoutMs: parseDuration(connection.idle_timeout ?? address.properties.idle_timeout ?? DEFAULT_IDLE_TIMEOUT),
+    idleTimeoutMs: parseDuration(connection.idle_timeout ?? DEFAULT_IDLE_TIMEOUT),
     statementTimeoutMs: connection.statement_timeout ? parseDuration(connection.statement_timeout) : undefined,
   };
 }

@@ -5,6 +5,7 @@ import { tlsConnectOptions } from '../tls.js';
 import { explain } from './errors.js';
 
 const CANCEL_REQUEST = 80_877_102;
+export const NO_ANSWER = 'the login got no answer in time';
 
 const backends = new WeakMap<pg.Client, string>();
 
@@ -34,7 +35,7 @@ async function login(settings: Settings, encrypted: boolean, signal: AbortSignal
   signal.throwIfAborted();
   signal.addEventListener('abort', drop);
   // The driver's own limit would not cover the statements below.
-  const late = (): void => void client.connection.stream.destroy(new Error('no answer within connect_timeout'));
+  const late = (): void => void client.connection.stream.destroy(new Error(NO_ANSWER));
   const timer = setTimeout(late, settings.connectTimeoutMs);
   try {
     await client.connect();

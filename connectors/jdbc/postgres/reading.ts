@@ -75,15 +75,18 @@ export const postgresReading: ReadSupport = {
   async origin(survey, cursor) {
     const { table } = survey.input;
     const timeline = await control(survey, 'pg_control_checkpoint()', 'timeline_id');
-    const [clock] = await survey.ask(['select txid_snapshot_xmax(txid_current_snapshot())']);
-    if (!table) return { id: String(timeline), clock: Number(clock) };
+    const [clock, started] = await survey.ask([
+      'select txid_snapshot_xmax(txid_current_snapshot()), extract(epoch from pg_postmaster_start_time())',
+    ]);
+    const server = { clock: Number(clock), started: started! };
+    if (!table) return { ...server, id: String(timeline) };
     const relation = boundText(quoteTable(survey.dialect, table));
     const [oid, file, counter] = await survey.ask(
       sql`select oid, relfilenode,
           case when has_sequence_privilege(sequence, 'select, usage') then coalesce(pg_sequence_last_value(sequence::regclass), 0) end
         from pg_class, pg_get_serial_sequence(oid::regclass::text, nullif(${boundText(cursor)}, '')) sequence where oid = ${relation}::regclass`,
     );
-    return { id: String([timeline, oid, file]), clock: Number(clock), counter: counter ? BigInt(counter) : undefined };
+    return { ...server, id: String([timeline, oid, file]), counter: counter ? BigInt(counter) : undefined };
   },
 
   systemIdentifier: (survey) => control(survey, 'pg_control_system()', 'system_identifier'),

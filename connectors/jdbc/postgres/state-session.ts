@@ -3,7 +3,7 @@ import { ConfigError } from '../../../sdk/index.js';
 import type { JdfError } from '../../../sdk/index.js';
 import { settingsOf } from '../connection.js';
 import type { Settings } from '../connection.js';
-import { connectClient } from './connect.js';
+import { NO_ANSWER, connectClient } from './connect.js';
 import { callsOn } from './link.js';
 
 interface StateSession {
@@ -27,12 +27,28 @@ function withHint(error: JdfError): JdfError {
 
 function settingsIn(url: string, root: string): Settings {
   try {
-    return settingsOf({ url }, { root, timezone: undefined });
+    const idleTimeout = /[?&]idle_timeout=(\d+[a-z]+)/.exec(url)?.[1];
+    return settingsOf({ url, idle_timeout: idleTimeout }, { root, timezone: undefined });
   } catch (error) {
     throw new ConfigError(`state.url in conf/base.yaml: ${(error as Error).message}`, {
       hint: 'write postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=verify-full, with @ / ? # % in a password as %40 %2F %3F %23 %25',
     });
   }
+}
+
+/** The stores that have just let a login time out. A run that is ending tries several times, and would wait for each. */
+const silent = new Map<string, JdfError>();
+
+async function login(settings: Settings): Promise<pg.Client> {
+  const { label, connectTimeoutMs } = settings;
+  if (silent.has(label)) throw silent.get(label);
+  return connectClient(settings, new AbortController().signal).catch((error: JdfError) => {
+    if (error.message.endsWith(NO_ANSWER)) {
+      silent.set(label, error);
+      setTimeout(() => silent.delete(label), connectTimeoutMs).unref();
+    }
+    throw error;
+  });
 }
 
 /** A session for the engine's state store, whose URL means what it would in a `jdbc` connection. */
@@ -42,7 +58,7 @@ export async function openStateSession(url: string, root: string): Promise<State
   const hinted = (error: JdfError): never => {
     throw withHint(error);
   };
-  const client = await connectClient(settings, new AbortController().signal).catch(hinted);
+  const client = await login(settings).catch(hinted);
   const calls = callsOn(client, settings);
   return {
     get isOpen() {

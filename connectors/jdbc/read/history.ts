@@ -18,6 +18,7 @@ type Witness = readonly [key: string, version: string, values: string];
 
 export type History = {
   readonly origin?: string;
+  readonly started?: string;
   readonly clock?: number;
   /** The database's counter had reached `top`. */
   readonly counted?: boolean;
@@ -31,6 +32,13 @@ export type History = {
   /** Newer ones that have gone since, for as long as the watermark stands still. */
   readonly missing?: readonly Witness[];
 };
+
+export interface Findings {
+  /** The history to keep if the watermark doesn't move, where that is not a new one. */
+  readonly kept?: History;
+  /** The newest rows have other values under the same ids: they were edited, or replaced in a way that looks the same. */
+  readonly areEdited?: boolean;
+}
 
 const isInteger = (text: string | undefined): text is string => /^-?\d+$/.test(text ?? '');
 const hasReached = ({ counter }: Partial<Origin>, top: string | undefined): boolean | undefined =>
@@ -75,19 +83,16 @@ export class Witnesses {
       });
     }
     const rows = found.toSorted(([a, one], [b, other]) => a - b || (one[2] < other[2] ? -1 : 1)).map(([, row]) => row);
-    const { id: origin, clock } = this.#origin;
-    return { origin, clock, counted: hasReached(this.#origin, top), top, shapes: this.#shapes, rows, low };
+    const { id: origin, started, clock } = this.#origin;
+    return { origin, started, clock, counted: hasReached(this.#origin, top), top, shapes: this.#shapes, rows, low };
   }
 
-  /**
-   * Throws where the input has gone back in time. Rows below `floor` are never read again. Returns the history to keep if
-   * the watermark doesn't move, where that is not a new one.
-   */
-  async check(history: History, last: string, floor: Floor): Promise<History | undefined> {
+  /** Throws where the input has gone back in time. Rows below `floor` are never read again. */
+  async check(history: History, last: string, floor: Floor): Promise<Findings> {
     const cursor = this.#cursor;
     const { rows, missing = [], low, top, shapes = this.#shapes } = history;
-    if (top === undefined || shapes[0] !== this.#shapes[0]) return undefined;
-    const { id, clock = Infinity } = this.#origin;
+    if (top === undefined || shapes[0] !== this.#shapes[0]) return {};
+    const { id, started, clock = Infinity } = this.#origin;
     const isAnother = (history.origin ?? id) !== id || clock < (history.clock ?? 0);
     const known = [...missing, ...rows];
     const [present, intact] = [new Map<string, Witness>(), new Set<string>()];
@@ -104,15 +109,16 @@ export class Witnesses {
 
     const newest = known.find((witness) => !isGone(witness));
     const isReused = newest && !intact.has(newest[2]) && this.#isFixed && !isTime && shapes[1] === this.#shapes[1];
-    if (isReused && (isAnother || lacksNewest || missing.includes(newest)))
+    const isNews = missing.length === 0 || (rows.length > 0 && isGone(rows[0]!));
+    const hasRestarted = (history.started ?? started) !== started;
+    if (isReused && (isAnother || hasRestarted || (lacksNewest && isNews) || missing.includes(newest)))
       this.#refuse('it has other rows in the place of the newest that were read');
-    if (!lacksNewest) return undefined;
-    if (!this.#isFixed && (await this.#hasKey(known.slice(0, 1), cursor.above(last)))) return undefined;
+    if (!lacksNewest) return { areEdited: isReused && known.length > 1 && !intact.has(known[1]![2]) };
+    if (!this.#isFixed && (await this.#hasKey(known.slice(0, 1), cursor.above(last)))) return {};
 
     const lost = 'it lacks the newest rows that were read';
     const counterHolds = hasReached(this.#origin, top);
     if (history.counted && counterHolds === false) this.#refuse(`${lost}, and will number new rows as it did those`);
-    const isNews = missing.length === 0 || (rows.length > 0 && isGone(rows[0]!));
     if (known.length > 0 && (await this.#hasUnread(history, floor, intact, isNews)))
       this.#refuse(`${lost}, and has older ones that were not read`);
     if (highest !== undefined && isNews) {
@@ -122,11 +128,11 @@ export class Witnesses {
       if (isAnother && !mayHaveMoved) this.#refuse(`it was made anew or restored, and ${lost.slice(3)}`);
       if (!newest && !isTime && !hasGoneOn && !counterHolds) this.#refuse(lost);
     }
-    if (known.length === 0) return undefined;
+    if (known.length === 0) return {};
     const firstKept = newest ? known.indexOf(newest) : known.length;
     const kept = known.flatMap((witness) => (isGone(witness) ? [] : [present.get(witness[1])!]));
     const rest = shapes[1] === this.#shapes[1] ? kept : known.filter((witness) => !isGone(witness));
-    return { ...history, origin: id, rows: rest, missing: known.slice(0, firstKept) };
+    return { kept: { ...history, origin: id, started, rows: rest, missing: known.slice(0, firstKept) } };
   }
 
   /** Whether there is a row below the edge that is no witness, or an older version of one. */

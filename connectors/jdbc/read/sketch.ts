@@ -31,7 +31,6 @@ const cellOf = (member: Member, table: number): number =>
 const times = (a: number, b: number): number => (((a * (b >>> 16)) % PRIME) * 65_536 + a * (b & 65_535)) % PRIME;
 
 function inverseOf(value: number): number {
-  if (value === 1 || value === PRIME - 1) return value;
   let result = 1;
   for (let [base, power] = [value, PRIME - 2]; power > 0; [base, power] = [times(base, base), power >>> 1])
     if (power & 1) result = times(result, base);
@@ -61,11 +60,12 @@ export class Sketch {
   surplus(): Map<string, number> | undefined {
     const words = this.#words;
     const found = new Map<string, number>();
+    const inverses = new Map<number, number>();
     const waiting = Array.from({ length: TABLES * CELLS_A_TABLE }, (_, cell) => cell * CELL_WORDS);
     for (let at, peeled = 0; (at = waiting.pop()) !== undefined && peeled < words.length;) {
       const count = words[at]!;
       if (count === 0) continue;
-      const inverse = inverseOf(count);
+      const inverse = inverses.get(count) ?? inverses.set(count, inverseOf(count)).get(count)!;
       const member: Member = [times(words[at + 1]!, inverse), times(words[at + 2]!, inverse)];
       const cells = Array.from({ length: TABLES }, (_, table) => cellOf(member, table));
       if (!cells.includes(at) || times(mix(member, TABLES), count) !== words[at + 3]) continue;

@@ -18,6 +18,8 @@ export interface OpenTransaction {
 export interface Origin {
   /** Changes when the table is made or filled anew. So it does with some harmless events, and alone it proves nothing. */
   readonly id: string;
+  /** When the server started. Its files can only have been put back across a restart. */
+  readonly started?: string;
   /** A number of the server's that only rises. */
   readonly clock?: number;
   /** The last value that was handed out for the cursor, where the database numbers it. */

@@ -73,6 +73,8 @@ function statedValue(cursor: Field, text: string, timezone = 'UTC'): string {
   return cursor.example === undefined ? value : value.replace(/[T ]/, cursor.example[10]!);
 }
 
+const onlyUpserts = ({ upsert, append }: SinksBelow): boolean => upsert && !append;
+
 /** A row can change and keep its cursor, as within one second. Where it would be upserted, all of its values identify it. */
 function identityOf(
   { input }: Survey,
@@ -83,7 +85,7 @@ function identityOf(
   const names = input.fields.map(({ name }) => name);
   const gone = memory?.identity.find((name) => !names.includes(name));
   const byKey = input.key.length > 0 ? [...input.key, cursor.name] : names;
-  if (sinks.upsert && !sinks.append) return [...new Set([...byKey, ...names])];
+  if (onlyUpserts(sinks)) return [...new Set([...byKey, ...names])];
   if (gone === undefined || !sinks.append) return byKey;
   throw new ConfigError(`column "${gone}" is gone, and with it the way to tell which rows were already read`, {
     hint: 'load everything again with `jdf submit --reload`, or keep the position with `jdf state set`',
@@ -171,9 +173,14 @@ export async function openWindow(
 
   const witnesses = await Witnesses.of(cursor, settings);
   // Of a watermark from before histories were kept, it is only known that a row had its value.
-  const history = memory?.history ?? (memory?.edge ? { top: last, rows: [] } : undefined);
-  const kept = history && last !== undefined ? await witnesses.check(history, last, oldFloor) : undefined;
+  const history: History | undefined = memory?.history ?? (memory?.edge ? { top: last, rows: [] } : undefined);
+  const { kept, areEdited } = history && last !== undefined ? await witnesses.check(history, last, oldFloor) : {};
   const earlier = memory?.floor ? await earlierPart(cursor, stated, memory) : [];
+  const start = earlier.length > 0 ? stated : (memory?.start ?? stated);
+  if (areEdited && onlyUpserts(context.sinks)) {
+    const where = allOf(cursor.between({ value: history!.low, inclusive: false }, oldFloor), cursor.from(start))!;
+    earlier.push({ name: 'edited rows', where });
+  }
 
   const recent = await latestSoFar(cursor, upper, timezone);
   const lookedBack = { value: lookBack(recent, field, options.lookback), inclusive: true };
@@ -201,11 +208,11 @@ export async function openWindow(
       value: upper,
       floor,
       identity,
-      start: earlier.length > 0 ? stated : (memory?.start ?? stated),
+      start,
       held,
       // A quiet run leaves the watermark as it was.
       history:
-        highest === undefined && history?.origin === recorded.origin
+        highest === undefined && history?.origin === recorded.origin && history?.started === recorded.started
           ? { ...recorded, clock: history?.clock }
           : recorded,
     },

@@ -1,5 +1,8 @@
 // What a source must find out from a real server, so that no row is missed or read twice.
+import { execFile } from 'node:child_process';
+import { renameSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import mysql from 'mysql2/promise';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { jdbcSource } from '../../../connectors/jdbc/source.ts';
@@ -221,6 +224,36 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
     await db.run(`insert into events values (7, '2024-06-01'), (8, '2024-06-01'), (900000, '2024-06-01');
       update events set changed = '2024-06-02' where id = 10`);
     expect([await runs.next(), await runs.next()]).toEqual([[7, 8, 10, 900_000], []]);
+  });
+
+  test('a server whose files were put back stops the job, and the hint leads to the right rows', async () => {
+    const db = await postgres.open();
+    const [data, backup] = ['data', 'backup'].map((name) => postgres.service.server.path(name));
+    const add = (note, count) => db.run(`insert into t (note) select '${note}' from generate_series(1, ${count})`);
+    await db.run('create table t (id int generated always as identity primary key, note text)');
+    await add('kept', 2);
+    await db.run('checkpoint');
+    await postgres.service.restart(() => promisify(execFile)('cp', ['-a', data, backup]));
+    await add('lost', 3);
+    const project = projectOn(db, [
+      source({ table: 't', incremental: { cursor: 'id' } }),
+      sink({ path: 'out.csv', mode: 'append' }, { connector: 'file' }),
+    ]);
+    expect(await project.submit([], { here: true })).toMatchObject({ code: 0 });
+    await postgres.service.restart(() => {
+      rmSync(data, { recursive: true });
+      renameSync(backup, data);
+    });
+    await add('new', 4);
+    for (let count = 0; count < 5; count++) await db.run('select txid_current()');
+    expect(await project.submit([], { here: true })).toMatchObject({
+      code: 78,
+      stderr: expect.stringContaining('--reload'),
+    });
+    expect(await project.submit(['--reload'], { here: true })).toMatchObject({ code: 0 });
+    expect(project.read('out.csv').trim().split(/\r?\n/).slice(1)).toEqual(
+      (await db.run('select * from t order by id')).map(String),
+    );
   });
 
   test('a table that is rewritten while the read waits for it is not taken for empty', async () => {

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { Sketch } from '../../../../connectors/jdbc/read/sketch.ts';
 import { read, write } from '../drive.ts';
 
 /** Runs one incremental source again and again. Each run gives the first column of its rows. */
@@ -194,6 +195,33 @@ export function incrementalTests({ open, types }) {
     expect(await runs.next()).toEqual([2]);
   });
 
+  /** The watermark with its lists as sketches, which they are past 250,000 rows. One that starts from `residue` can't be resolved. */
+  function sketched({ value, detail }, residue) {
+    const sketchOf = (list) => {
+      const sketch = new Sketch(residue);
+      for (const print of list.match(/.{12}/g)) sketch.add(print);
+      return { sketch: sketch.toString(), highest: 9 };
+    };
+    return { value, detail: { ...detail, edge: sketchOf(detail.edge), nulls: sketchOf(detail.nulls) } };
+  }
+
+  test('a sketch finds late ties and NULL cursors; past its limit an upsert gets all again, and an append stops', async () => {
+    const { add, runs } = await events();
+    await add(8, null);
+    await add(9, '10:00:00');
+    await runs.next();
+    const [watermark, overfull] = ['', 'AgAAAAEA'].map((residue) => sketched(runs.last.watermark, residue));
+    await add(1, null);
+    await add(2, '10:00:00');
+    await add(3, '12:00:00');
+    await add(10, '10:00:00');
+    expect([await runs.next({ watermark }), await runs.next()]).toEqual([[1, 2, 3, 10], []]);
+    await expect(runs.next({ watermark: overfull })).rejects.toMatchObject({
+      hint: expect.stringContaining('--reload'),
+    });
+    expect(await runs.next({ watermark: overfull, sinks: { upsert: true } })).toEqual([1, 2, 3, 8, 9, 10]);
+  });
+
   const WENT_BACK = {
     kind: 'config',
     message: expect.stringContaining('has gone back'),
@@ -222,12 +250,23 @@ export function incrementalTests({ open, types }) {
     await expect(runs.next()).rejects.toMatchObject(WENT_BACK);
   });
 
+  test('an upsert gets the newest rows again where others may have taken their ids', async () => {
+    const { db, put, runs } = await loaded();
+    const upserting = { sinks: { upsert: true } };
+    await runs.next(upserting);
+    await db.run('delete from events where id > 2');
+    await put([3, 4, 5, 6], 'new');
+    expect([await runs.next(upserting), await runs.next(upserting)]).toEqual([[1, 2, 3, 4, 5, 6], []]);
+  });
+
   test('deleting or editing the newest rows is no restore, nor is emptying the table and filling it again', async () => {
     const { db, put, runs } = await loaded();
     await db.run("update events set note = 'edited' where id > 3");
     expect(await runs.next()).toEqual([]);
     await db.run('delete from events where id > 3');
-    expect([await runs.next(), await runs.next()]).toEqual([[], []]);
+    expect(await runs.next()).toEqual([]);
+    await db.run("update events set note = 'edited' where id = 3");
+    expect(await runs.next()).toEqual([]);
     await put([6]);
     expect(await runs.next()).toEqual([6]);
     await db.run('delete from events');

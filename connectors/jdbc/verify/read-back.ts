@@ -7,6 +7,7 @@ import { tableLabel } from '../names.js';
 import { DEFAULT_FETCH_SIZE } from '../read/options.js';
 import { columnList } from '../sql.js';
 import { linesOf } from '../tabbed.js';
+import { rankInKey } from '../write/merge.js';
 import { writtenSchema } from '../write/options.js';
 import type { PublishContext } from '../write/publish.js';
 import { describeIfPresent } from '../write/target.js';
@@ -86,10 +87,11 @@ async function* throughServer(
   session: Session,
   first: Piece,
   rest: AsyncIterable<Piece>,
-  { target, schema, resources }: PublishContext,
+  context: PublishContext,
 ): AsyncGenerator<Uint8Array> {
+  const { target, resources } = context;
   const { dialect } = resources.pool;
-  const { columns, key, orderBy } = target;
+  const { columns } = target;
   async function* pieces(): AsyncGenerator<Piece> {
     yield first;
     yield* rest;
@@ -101,18 +103,9 @@ async function* throughServer(
   const staging = await session.createStaging(table, columns, []);
   await session.load(staging, columns, pieces());
 
-  const newestFirst = orderBy.flatMap((name) => {
-    const [quoted, { type }] = [
-      dialect.quote(name),
-      schema.columns[columns.findIndex((column) => column.name === name)]!,
-    ];
-    return [`case when ${quoted} is null then 1 else 0 end`, `${dialect.sortable?.(quoted, type) ?? quoted} desc`];
-  });
-  const order = [...newestFirst, `${ROW_NUMBER} desc`].join(', ');
-  const rank = `row_number() over (partition by ${key.map(dialect.quote).join(', ')} order by ${order})`;
   const list = columnList(dialect, columns);
   const ranked = `select row_number() over (order by ${ROW_NUMBER}) - 1 as jdf_index, ${list},
-    ${keepsOneRowPerKey(target) ? rank : 1} as jdf_rank from ${staging}`;
+    ${keepsOneRowPerKey(target) ? rankInKey({ dialect, context }) : 1} as jdf_rank from ${staging} s`;
   const index: Field = { ...dialect.columnFor({ type: 'int64' }, false), name: 'jdf_index', nullable: false };
   const query = [`select jdf_index, ${list} from (${ranked}) r where jdf_rank = 1`];
   for await (const { bytes } of session.stream({ from: { query }, fields: [index, ...columns] }, DEFAULT_FETCH_SIZE))

@@ -1,9 +1,8 @@
 import type { Piece, StoredBatch } from '../../../sdk/index.js';
 import { asBuffer } from '../../as-buffer.js';
-import { bindParams } from '../bind-params.js';
-import type { Field, Session, Table } from '../dialect.js';
-import { sql } from '../sql.js';
+import type { Session, Table } from '../dialect.js';
 import type { Sql } from '../sql.js';
+import { windowOf } from '../write/modes.js';
 import type { PublishContext } from '../write/publish.js';
 import type { Target } from '../write/target.js';
 
@@ -18,10 +17,7 @@ export async function currentRows(session: Session, table: Table, context: Publi
   const { dialect } = context.resources.pool;
   const end = context.target.stamps.at(-1);
   if (end) return [`${dialect.quote(end.name)} is null`];
-  if (context.target.mode !== 'delete_insert') return undefined;
-  const fields = async (): Promise<readonly Field[]> =>
-    (await session.examine?.({ from: { table }, fields: table.columns })) ?? table.columns;
-  return sql`(${await bindParams(context.options.where!, dialect, context, fields)}\n)`;
+  return context.target.mode === 'delete_insert' ? windowOf({ session, dialect, table, context }) : undefined;
 }
 
 export async function* asPieces(lines: AsyncIterable<StoredBatch>): AsyncGenerator<Piece> {

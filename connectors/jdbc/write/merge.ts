@@ -92,13 +92,8 @@ export class Merge {
   /** Leaves one row for each key. The database compares the keys, because its collation may make two of them one. */
   async #keepWinners(): Promise<void> {
     const { session, dialect, table } = this.#write;
-    const { columns, orderBy } = this.#target;
-    const key = columnList(dialect, this.#key);
-    const order = orderBy.flatMap((name) => [
-      `case when s.${dialect.quote(name)} is null then 1 else 0 end`,
-      `${this.#sortable('s', name)} desc`,
-    ]);
-    const rank = `row_number() over (partition by ${key} order by ${[...order, `${ROW_NUMBER} desc`].join(', ')})`;
+    const { columns } = this.#target;
+    const rank = rankInKey(this.#write);
     const list = columnList(dialect, columns);
     // A second table, because MySQL can't name a temporary one twice in a statement.
     const winners = await session.createStaging(table, columns, this.#target.key);
@@ -223,10 +218,7 @@ export class Merge {
   }
 
   #sortable(alias: string, name: string): string {
-    const { dialect, context } = this.#write;
-    const index = this.#target.columns.findIndex((column) => column.name === name);
-    const expression = `${alias}.${dialect.quote(name)}`;
-    return dialect.sortable?.(expression, context.schema.columns[index]?.type ?? 'timestamp') ?? expression;
+    return sortable(this.#write, alias, name);
   }
 
   /** The staged row may overwrite the stored one. NULL is lowest. On a tie it may, unless it is being replayed. */
@@ -264,4 +256,21 @@ export function momentOf({ dialect, context }: Omit<Write, 'commit'>, column: Ta
   const written = fitted instanceof Invalid ? fitted : write(fitted);
   if (written instanceof Invalid) throw new ConfigError(`column "${column.name}" cannot hold as_of: ${written.reason}`);
   return boundTo(column, written);
+}
+
+function sortable({ dialect, context }: Pick<Write, 'dialect' | 'context'>, alias: string, name: string): string {
+  const index = context.target.columns.findIndex((column) => column.name === name);
+  const expression = `${alias}.${dialect.quote(name)}`;
+  return dialect.sortable?.(expression, context.schema.columns[index]?.type ?? 'timestamp') ?? expression;
+}
+
+/** A row's place among those of its key in a staging table `s`. The first wins. */
+export function rankInKey(write: Pick<Write, 'dialect' | 'context'>): string {
+  const { quote } = write.dialect;
+  const { key, orderBy } = write.context.target;
+  const order = orderBy.flatMap((name) => [
+    `case when s.${quote(name)} is null then 1 else 0 end`,
+    `${sortable(write, 's', name)} desc`,
+  ]);
+  return `row_number() over (partition by ${key.map((name) => quote(name)).join(', ')} order by ${[...order, `${ROW_NUMBER} desc`].join(', ')})`;
 }

@@ -54,12 +54,17 @@ async function clear(write: Write, window?: Sql): Promise<void> {
   await deleteRows(write, allOf(window, [`${isReplaced} or not ${rejected.condition}`]));
 }
 
-async function deleteInsert(write: Write): Promise<void> {
-  const { session, dialect, table, context } = write;
-  const name = quoteTable(dialect, table);
+/** The rows that `delete_insert` replaces. */
+export async function windowOf({ session, dialect, table, context }: Omit<Write, 'commit'>): Promise<Sql> {
   const fields = async (): Promise<readonly Field[]> =>
     (await session.examine?.({ from: { table }, fields: table.columns })) ?? table.columns;
-  const window = sql`(${await bindParams(context.options.where!, dialect, context, fields)}\n)`;
+  return sql`(${await bindParams(context.options.where!, dialect, context, fields)}\n)`;
+}
+
+async function deleteInsert(write: Write): Promise<void> {
+  const { dialect, table, context } = write;
+  const name = quoteTable(dialect, table);
+  const window = await windowOf(write);
   const count = (): Promise<number> => countRows(write, sql`${name} where ${window}`);
   await clear(write, window);
   const kept = (await hasRejectedRows(write)) ? await count() : 0;

@@ -77,11 +77,12 @@ export class LetterWriter {
     const { runId, secrets, booking = asItIs } = this.#settings;
     const texts = new Map<AppendFile, string>();
     for (const reject of rejects) {
-      const { reason, column } = reject;
+      const { column } = reject;
       const booked = booking(reject);
       if (booked === undefined) continue;
       const { stage, origin, checksum, superseded } = booked;
       const { row, raw } = sealed(reject, secrets);
+      const reason = secrets.redact(reject.reason);
       const layout = this.#withoutSecrets(reject);
       const entry = this.#entry(stage);
       const letter = JSON.stringify({
@@ -89,10 +90,10 @@ export class LetterWriter {
         version: 1,
         id: `${runId}:${stage}:${++entry.letters}`,
         stage,
-        reason: secrets.redact(reason),
+        reason,
         column,
         origin: origin && { ...origin, split: secrets.redactName(origin.split) },
-        checksum: checksum ?? checksumOf({ row, raw, layout }),
+        checksum: checksum ?? checksumOf({ row, raw, layout, reason }),
         raw,
         layout,
       });

@@ -42,7 +42,7 @@ export interface Letter {
   readonly reason: string;
   readonly column?: string;
   readonly origin?: Origin;
-  /** Of the record as it was first rejected, so it shows an edit. The first release wrote none. */
+  /** Of the letter as it was first written, so it shows an edit. The first release wrote none. */
   readonly checksum?: string;
   /** Its input has been read again since, and it was not rejected then: the target may have its row. */
   readonly superseded?: boolean;
@@ -51,14 +51,20 @@ export interface Letter {
   readonly layout?: Json;
 }
 
-/** `row` is JSON text. */
-export function checksumOf({ row, raw, layout }: { row?: string; raw?: string; layout?: Json }): string {
-  return hash('sha256', row ?? stringifyJson([raw ?? null, layout ?? null]), 'base64url').slice(0, 12);
+const RECORD_DIGEST = 12;
+
+/** A digest of the record, whose `row` is JSON text, and then a shorter one of the reason, where a person may add a note. */
+export function checksumOf({ row, raw, layout, reason }: Omit<Reject, 'stage' | 'line'>): string {
+  const digest = (text: string, length: number): string => hash('sha256', text, 'base64url').slice(0, length);
+  return digest(row ?? stringifyJson([raw ?? null, layout ?? null]), RECORD_DIGEST) + digest(reason, 4);
 }
 
-/** The checksum of the record that a letter holds now. */
-export const currentChecksum = ({ row, raw, layout }: Letter): string =>
-  checksumOf({ row: row === undefined ? undefined : stringifyJson(row), raw, layout });
+/** The checksum of a letter as it is now. */
+export const currentChecksum = ({ row, raw, layout, reason }: Letter): string =>
+  checksumOf({ row: row === undefined ? undefined : stringifyJson(row), raw, layout, reason });
+
+/** The part of a checksum that two letters of one record share. */
+export const recordDigest = (checksum: string): string => checksum.slice(0, RECORD_DIGEST);
 
 export const isEdited = (letter: Letter): boolean =>
   letter.checksum !== undefined && letter.checksum !== currentChecksum(letter);

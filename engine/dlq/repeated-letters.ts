@@ -8,7 +8,7 @@ import type { StateStore } from '../state/state-store.js';
 import { reviseLetters } from './discard.js';
 import { isWrittenSince } from './keep-edits.js';
 import { isLetterSplit } from './letter-splits.js';
-import { currentChecksum, isEdited } from './letter.js';
+import { currentChecksum, isEdited, recordDigest } from './letter.js';
 import type { Letter } from './letter.js';
 import { lettersOf, pendingSets } from './pending.js';
 import { markedAs } from './read-letters.js';
@@ -34,7 +34,7 @@ class Rejected {
   }
 
   add(letter: Letter): void {
-    const checksum = letter.checksum ?? currentChecksum(letter);
+    const checksum = recordDigest(letter.checksum ?? currentChecksum(letter));
     if (!this.#byChecksum.has(checksum)) this.#byChecksum.set(checksum, []);
     this.#byChecksum.get(checksum)!.push({ id: letter.id, stage: letter.stage, place: placeOf(letter) });
   }
@@ -42,13 +42,13 @@ class Rejected {
   /** Whether the letter's record was rejected again, as it is. */
   repeats(letter: Letter, { anywhere }: { anywhere: boolean }): boolean {
     const place = anywhere && (letter.row ?? letter.raw) !== undefined ? undefined : placeOf(letter);
-    const found = this.#byChecksum.get(currentChecksum(letter)) ?? [];
+    const found = this.#byChecksum.get(recordDigest(currentChecksum(letter))) ?? [];
     return found.some((other) => other.stage === letter.stage && other.place === (place ?? other.place));
   }
 
   /** Lets an edited letter take the place of one that holds its record as it was before the edit, if there is one. */
   replaceBy(letter: Letter, { anywhere }: { anywhere: boolean }): boolean {
-    const [found, place] = [this.#byChecksum.get(letter.checksum!) ?? [], placeOf(letter)];
+    const [found, place] = [this.#byChecksum.get(recordDigest(letter.checksum!)) ?? [], placeOf(letter)];
     const free = found.filter(({ id }) => !this.replaced.has(id));
     const twin = free.find((other) => other.place === place) ?? (anywhere ? free[0] : undefined);
     if (twin) this.replaced.add(twin.id);

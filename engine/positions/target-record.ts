@@ -22,7 +22,7 @@ export const NO_RECORD: TargetRecord = { version: 1, positions: {}, appends: [] 
 const LEVEL = 1;
 
 export function encodeRecord(record: TargetRecord, secrets: Secrets): string {
-  const concealed = mapText(record, (text) => secrets.concealCredentials(text));
+  const concealed = mapText(record, (text, key) => secrets.concealCredentials(text, key));
   return deflateRawSync(JSON.stringify(concealed), { level: LEVEL }).toString('base64');
 }
 

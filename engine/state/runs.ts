@@ -1,6 +1,7 @@
 import type { Kysely, Selectable } from 'kysely';
 import { JdfError, PassingError } from '../../sdk/index.js';
-import type { Secrets } from '../job/secrets.js';
+import { withLettersIn, withRelativeLetters } from '../dlq/stored-path.js';
+import type { Project } from '../job/job.js';
 import { mapPluginText, withoutSecretsIn } from './plugin-data.js';
 import { paramsText } from './run-record.js';
 import type { RunKey, RunRecord, RunStatus, RunSummary } from './run-record.js';
@@ -74,15 +75,15 @@ function recordOf(row: Selectable<Tables['jdf_runs']>): RunRecord {
 
 export class Runs {
   readonly #db: Kysely<Tables>;
-  readonly #secrets: Secrets;
+  readonly #project: Project;
 
-  constructor(db: Kysely<Tables>, secrets: Secrets) {
+  constructor(db: Kysely<Tables>, project: Project) {
     this.#db = db;
-    this.#secrets = secrets;
+    this.#project = project;
   }
 
   #revealed(record: RunRecord): RunRecord {
-    return mapPluginText(record, (text) => this.#secrets.reveal(text));
+    return mapPluginText(withLettersIn(this.#project, record), (text) => this.#project.secrets.reveal(text));
   }
 
   async create(run: RunSummary & Pick<RunRecord, 'frozen'>): Promise<void> {
@@ -105,7 +106,7 @@ export class Runs {
         status,
         epoch,
         ...named,
-        frozen: JSON.stringify(withoutSecretsIn(run, this.#secrets).frozen),
+        frozen: JSON.stringify(withoutSecretsIn(run, this.#project.secrets).frozen),
       })
       .execute();
   }
@@ -153,7 +154,8 @@ export class Runs {
     if (params !== undefined) query = query.where('params', '=', paramsText(params));
     if (purpose !== undefined) query = query.where('purpose', '=', purpose);
     if (statuses !== undefined) query = query.where('status', 'in', statuses);
-    return (await (limit === undefined ? query : query.limit(limit)).execute()).map(summaryOf);
+    const rows = await (limit === undefined ? query : query.limit(limit)).execute();
+    return rows.map((row) => withLettersIn(this.#project, summaryOf(row)));
   }
 
   async jobNames(): Promise<string[]> {
@@ -184,7 +186,7 @@ export class Runs {
 
   /** Throws if another process has claimed the run since. */
   async update({ id, epoch }: Pick<RunSummary, 'id' | 'epoch'>, change: RunChange): Promise<void> {
-    const stored = withoutSecretsIn(change, this.#secrets);
+    const stored = withoutSecretsIn(withRelativeLetters(this.#project, change), this.#project.secrets);
     const documents = DOCUMENTS.filter((name) => name in change).map(
       (name) => [name, JSON.stringify(stored[name]) ?? null] as const,
     );

@@ -4,7 +4,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
 import { JdfError } from '../../sdk/index.js';
 import type { Project } from '../job/job.js';
-import type { Secrets } from '../job/secrets.js';
 import type { SharedFiles } from '../shared/shared-files.js';
 import type { Backend, Lock, StateHost } from './backend.js';
 import { Backfills } from './backfills.js';
@@ -38,8 +37,9 @@ export class Records {
   readonly firings: Firings;
   readonly triggers: TriggerMemory;
 
-  constructor(db: Kysely<Tables>, secrets: Secrets) {
-    this.runs = new Runs(db, secrets);
+  constructor(db: Kysely<Tables>, project: Project) {
+    const { secrets } = project;
+    this.runs = new Runs(db, project);
     this.profiles = new Profiles(db);
     this.watermarks = new Watermarks(db, secrets);
     this.targets = new Targets(db);
@@ -80,11 +80,11 @@ export class StateStore extends Records {
   /** Where `state.files` is set. */
   readonly files: SharedFiles | undefined;
   readonly #backend: Backend;
-  readonly #secrets: Secrets;
+  readonly #project: Project;
 
-  constructor(backend: Backend, secrets: Secrets, files?: SharedFiles) {
-    super(backend.db, secrets);
-    this.#secrets = secrets;
+  constructor(backend: Backend, project: Project, files?: SharedFiles) {
+    super(backend.db, project);
+    this.#project = project;
     this.#backend = backend;
     this.files = files;
   }
@@ -95,7 +95,7 @@ export class StateStore extends Records {
     const files =
       project.sharedFiles && (await (await import('../shared/shared-files.js')).SharedFiles.open(project, host));
     const backend = await openBackend(project, host);
-    const store = new StateStore(backend, project.secrets, files);
+    const store = new StateStore(backend, project, files);
     try {
       // A process that froze while it held the lock would keep all others out.
       if (!backend.prepare && (await isMigrated(backend.db))) return store;
@@ -115,7 +115,7 @@ export class StateStore extends Records {
 
   /** The first statement must be a write: SQLite can't make a reading transaction wait to become a writing one. */
   transaction<T>(action: (records: Records) => Promise<T>): Promise<T> {
-    return this.#backend.db.transaction().execute((transaction) => action(new Records(transaction, this.#secrets)));
+    return this.#backend.db.transaction().execute((transaction) => action(new Records(transaction, this.#project)));
   }
 
   tryLock(name: string): Promise<Lock | undefined> {

@@ -111,7 +111,7 @@ export class Watermarks {
     const change = {
       history: JSON.stringify(history),
       identity: identity ?? null,
-      watermark: JSON.stringify(mapText(watermark, (text) => this.#secrets.concealCredentials(text))),
+      watermark: JSON.stringify(mapText(watermark, (text, name) => this.#secrets.concealCredentials(text, name))),
       revision: randomUUID(),
       updated_at: new Date().toISOString(),
     };

@@ -20,6 +20,16 @@ describe('an edited letter', () => {
     expect(amounts(shop)).toBe('1,10 2,2.22 4,7.25 5,1');
   });
 
+  test('may be one whose reason has gained a note', async () => {
+    const shop = createShop(upsert);
+    await shop.run();
+    shop.editLetters('check', (text) => text.replace('too low', 'too low; asked Ann'));
+    await shop.run();
+    expect(shop.deadLetters().filter(({ stage }) => stage === 'check')).toMatchObject([
+      { reason: expect.stringContaining('asked Ann') },
+    ]);
+  });
+
   test('still counts as edited after a replay has rejected it again', async () => {
     const shop = createShop(upsert);
     await shop.run();
@@ -32,7 +42,7 @@ describe('an edited letter', () => {
   test('is kept, and not sent unasked, once its row has been loaded', async () => {
     const shop = createShop(upsert);
     await shop.run();
-    shop.editLetters('check', (text) => text.replace('-4.50', '4.50'));
+    shop.editLetters('check', (text) => text.replaceAll('-4.50', '4.50'));
     shop.write('check.mjs', CHECK(-10));
     await shop.run();
     expect((await shop.replay(['--stage', 'check'])).steps).toMatchObject([{ action: 'keep', letters: 1 }]);

@@ -6,6 +6,7 @@ import { locateFiles } from './locate.js';
 import { refuseMovedRows } from './moved-rows.js';
 import { fileSchema, OutputNames, writesManyFiles } from './output-names.js';
 import { discardFiles, publishFiles } from './publish.js';
+import { readBack } from './read-back.js';
 import { sinkOptions } from './sink-options.js';
 import type { SinkOptions } from './sink-options.js';
 import { appendsInPlace, changesNothing, stageFiles } from './stage.js';
@@ -93,6 +94,7 @@ export function filesSink<ConnectionSpec>(
     },
 
     discard: discardFiles,
+    readBack,
     teardown: ({ resources }) => resources.transport.close?.(),
   };
 }

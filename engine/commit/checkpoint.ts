@@ -25,6 +25,7 @@ export interface Checkpoint {
   readonly ledger: StoredLedger;
   readonly retries: [stage: string, count: number][];
   readonly warnings: readonly string[];
+  readonly takenAt?: string;
   /** With `state.files`. */
   readonly copies?: readonly FileCopy[];
 }

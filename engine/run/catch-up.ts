@@ -3,13 +3,14 @@ import { rmSync } from 'node:fs';
 import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan, Plan } from '../plan/plan.js';
 import { rememberingSources } from '../positions/align.js';
+import { appends } from '../positions/locate.js';
 import { digestOfRows } from '../positions/rows-digest.js';
 import type { RunRecord } from '../state/run-record.js';
 import type { Attempt } from './attempt.js';
 import { changedInput } from './begin.js';
 import type { Finished } from './finish-decided.js';
 import { addressesOf, changeBetween, fingerprintOf } from './frozen.js';
-import type { Followed } from './frozen.js';
+import type { Followed, Frozen } from './frozen.js';
 import { sumStageResults } from './report.js';
 import type { RunResult } from './run-result.js';
 import type { Run } from './run.js';
@@ -19,12 +20,27 @@ const RETRY_WITHIN_MS = 3_600_000;
 
 const readsOnlyNew = (plan: DraftPlan): boolean => rememberingSources(plan).length > 0;
 
-export const mayHaveMore = ({ purpose }: RunRecord, draft: DraftPlan): boolean =>
-  purpose === 'run' && readsOnlyNew(draft);
+const isRecent = (time: string | undefined): boolean =>
+  time === undefined || Date.now() - Date.parse(time) < RETRY_WITHIN_MS;
 
-export function followed({ record: { id, startedAt, finishedAt } }: Finished, draft: DraftPlan): Followed {
-  const isRetry = Date.now() - Date.parse(finishedAt ?? startedAt) < RETRY_WITHIN_MS;
-  return isRetry && !readsOnlyNew(draft) ? { id, startedAt } : { id };
+/**
+ * Whether a run that is being resumed may publish an input that has moved on. A retry that has more to read is one long
+ * read, and a retry that appends has its rows once.
+ */
+export function mayBeStale({ purpose, frozen, checkpoint }: RunRecord, plan: Plan): boolean {
+  if (purpose !== 'run' || readsOnlyNew(plan)) return purpose === 'run';
+  const progress = new Map(checkpoint?.progress);
+  const unpinned = frozen!.sources.filter(
+    ({ stage, splits }) => progress.has(`read:${stage}`) && splits.some(({ version }) => version === undefined),
+  );
+  if (!isRecent(checkpoint?.takenAt)) return unpinned.length > 0;
+  const isRead = ({ stage, splits }: Frozen['sources'][number]): boolean =>
+    progress.get(`read:${stage}`)!.filter(([, { done }]) => done).length === splits.length;
+  return unpinned.some(isRead) && !stagesOf(plan, 'sink').some((sink) => appends(sink));
+}
+
+export function followed({ record: { id, startedAt, checkpoint } }: Finished, draft: DraftPlan): Followed {
+  return isRecent(checkpoint?.takenAt ?? startedAt) && !readsOnlyNew(draft) ? { id, startedAt } : { id };
 }
 
 /** Whether the job and its input are still those of the earlier run, as far as versions prove it. */

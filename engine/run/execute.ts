@@ -2,18 +2,20 @@ import { rmSync } from 'node:fs';
 import { PassingError } from '../../sdk/index.js';
 import { assertWatermarksUnmoved, concludeSources, prepareDecision } from '../commit/decide.js';
 import { FaultError, toFault } from '../fault.js';
+import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan, Plan } from '../plan/plan.js';
 import { sinksBelow } from '../plan/sinks-below.js';
 import { alignPositions, rememberingSources } from '../positions/align.js';
 import { recallSources, RELOADING } from '../positions/recall.js';
 import { checkParamsAreNew } from '../positions/repeats.js';
+import { stagedDigests } from '../positions/rows-digest.js';
 import { increase } from '../runtime/counts.js';
 import type { Lock } from '../state/backend.js';
 import { lockName, paramsText } from '../state/run-record.js';
 import type { RunRecord, RunSummary } from '../state/run-record.js';
 import { Attempt } from './attempt.js';
 import { beginRun } from './begin.js';
-import { dropRun, followed, foundNothingNew, isKnownUnchanged, joinResults, mayHaveMore } from './catch-up.js';
+import { dropRun, followed, foundNothingNew, isKnownUnchanged, joinResults, mayBeStale } from './catch-up.js';
 import { recordFailure, recordSuccess, supersededLetters } from './conclude.js';
 import { completePlan } from './connect.js';
 import { finishDecided } from './finish-decided.js';
@@ -35,6 +37,8 @@ export class Execution {
   #rewindable = false;
   /** The run that this `submit` has finished for an earlier one. */
   earlier: Finished | undefined;
+  /** Set where the run was resumed, and another has to follow it. */
+  stale: Pick<Finished, 'record' | 'rows'> | undefined;
 
   constructor(submission: Submission, draft: DraftPlan, earlier?: Finished) {
     this.earlier = earlier;
@@ -125,6 +129,7 @@ export class Execution {
     const doneBy = await checkParamsAreNew(attempt, plan);
     if (doneBy !== undefined) return this.#skipped(doneBy);
     await beginRun(attempt, plan, revisions);
+    if (run.resumed && mayBeStale(run.record!, plan)) this.stale = { record: run.record! };
     return undefined;
   }
 
@@ -174,6 +179,10 @@ export class Execution {
             await dropRun(run);
             return this.earlier.result;
           }
+          if (this.stale) {
+            const sinks = stagesOf(plan, 'sink').map(({ id, output }) => ({ id, schema: output.toJSON() }));
+            this.stale = { ...this.stale, rows: await stagedDigests(state, sinks) };
+          }
           await this.commit(attempt, plan);
           return undefined;
         });
@@ -221,10 +230,9 @@ async function executeOnce(execution: Execution, draft: DraftPlan): Promise<RunR
 export async function executeRun(submission: Submission, draft: DraftPlan): Promise<RunResult> {
   let execution = new Execution(submission, draft);
   let result = await executeOnce(execution, draft);
-  const { record, resumed } = execution.run;
-  if (result.exitCode === 0 && resumed && mayHaveMore(record!, draft)) {
+  if (result.exitCode === 0 && execution.stale) {
     const request = { ...submission.request, appendAgain: false };
-    execution = new Execution({ ...submission, request }, draft, { record: record!, result, done: true });
+    execution = new Execution({ ...submission, request }, draft, { ...execution.stale, result, done: true });
     result = await executeOnce(execution, draft);
   }
   return execution.earlier ? joinResults(execution.earlier.result, result, draft) : result;

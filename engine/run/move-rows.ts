@@ -35,6 +35,7 @@ export async function saveCheckpoint(
 ): Promise<void> {
   const checkpoint = {
     ...(await state.capture(snapshots)),
+    takenAt: new Date().toISOString(),
     retries: [...run.retries.counts],
     warnings: [...run.log.warnings],
   };

@@ -202,7 +202,7 @@ export function sharedCodeCases(server) {
     await job.source.run("update items set name = 'y'");
     expect(await job.submit(['--reload', '--until-idle'], { here: true })).toMatchObject({ code: 0 });
     await job.catchUp();
-    await job.expectSame(ALL_ITEMS);
+    await job.expectSame('select id, name from items order by id');
   });
 
   test.each([

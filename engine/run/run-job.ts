@@ -8,6 +8,7 @@ import type { Notifying } from '../notify/notify.js';
 import type { DraftPlan } from '../plan/plan.js';
 import { Planner } from '../plan/planner.js';
 import { Lane } from '../runtime/lane.js';
+import { carryOver } from '../state/carry-over.js';
 import { StateStore } from '../state/state-store.js';
 import { loadExport } from '../telemetry/load-export.js';
 import { invalidJob } from './connect.js';
@@ -107,6 +108,8 @@ export async function runJob(host: RunHost, file: string, request: RunRequest = 
     if (diagnostics.errorCount > 0) throw invalidJob(diagnostics);
     request.onValid?.(draft, diagnostics.problems);
     store = await StateStore.open(job.project, host);
+    if (await carryOver(store, job, host))
+      request.onLog?.({ level: 'info', text: 'the positions in state.db were carried over to state.url' });
     await refuseNamesake(draft, store);
     if (job.project.openLineage && (job.onCluster || !request.adaptJob))
       sendLineage = (await import('../catalog/run-events.js')).startRunEvents(planner, store, request);

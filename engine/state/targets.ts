@@ -16,6 +16,8 @@ export interface StoredTarget {
   readonly size: number | undefined;
 }
 
+const sizeOf = (stored: string | null): number | undefined => (stored === null ? undefined : Number(stored));
+
 /** The records of the targets that can't keep their own, such as files and APIs. */
 export class Targets {
   readonly #db: Kysely<Tables>;
@@ -30,7 +32,16 @@ export class Targets {
       .select(['record', 'size'])
       .where((where) => where.and({ address, job, stage, table_name: table }))
       .executeTakeFirst();
-    return row && { record: row.record, size: row.size === null ? undefined : Number(row.size) };
+    return row && { record: row.record, size: sizeOf(row.size) };
+  }
+
+  async list(job: string): Promise<(TargetKey & StoredTarget)[]> {
+    const rows = await this.#db.selectFrom('jdf_targets').selectAll().where('job', '=', job).execute();
+    return rows.map(({ table_name: table, size, ...row }) => ({
+      ...row,
+      table: table || undefined,
+      size: sizeOf(size),
+    }));
   }
 
   /** Every stage that has written to this address, with the size that it left. */
@@ -44,7 +55,7 @@ export class Targets {
       job,
       stage,
       table: table || undefined,
-      size: size === null ? undefined : Number(size),
+      size: sizeOf(size),
     }));
   }
 

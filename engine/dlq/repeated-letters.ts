@@ -62,14 +62,14 @@ class Rejected {
  * - the run rejected its record too, and that is the same row, or every sink is idempotent.
  *
  * An edited letter never goes: it takes the place of the run's own. One whose input was read again and that was not
- * rejected again is marked as superseded. `restarted` are the incremental sources that were read from their start.
+ * rejected again is marked as superseded. `restarted` are the sources that were loaded again from their start.
  * Gives the number of the run's letters that made way for edited ones. The caller holds the job's lock on dead letters.
  */
 export async function dropRepeatedLetters(
   store: StateStore,
   home: string,
   run: RunRecord,
-  restarted: ReadonlySet<string>,
+  { restarted, hasMovedPositions }: { restarted: ReadonlySet<string>; hasMovedPositions: boolean },
 ): Promise<number> {
   const { frozen, decision, parent } = run;
   if (splitsOf(frozen).some(([, split]) => isLetterSplit(split))) return 0;
@@ -106,7 +106,9 @@ export async function dropRepeatedLetters(
         if (mayRepeat && rejected.replaceBy(letter, where)) return markedAs(false, text);
       } else if (isSame && (letter.checksum !== undefined || !isSuspect)) return undefined;
       else if (mayRepeat && rejected.repeats(letter, where)) return undefined;
-      return isReread ? markedAs(true, text) : text;
+      // Where a source went back only some way, an equal record is most likely the same row.
+      const isLikelyRepeated = hasMovedPositions && rejected.repeats(letter, { anywhere: true });
+      return isReread || isLikelyRepeated ? markedAs(true, text) : text;
     });
   }
   for (const set of rejected.replaced.size > 0 ? own : [])

@@ -1,6 +1,7 @@
 // What a commit leaves in the record of each of its targets, as it is drawn up with the decision.
 import type { Commit } from '../../sdk/index.js';
 import type { Decision, SinkRecord, SourceRecord } from '../commit/decision.js';
+import { judgeReplay, replayedBy } from '../dlq/replayed.js';
 import { blaming } from '../fault.js';
 
 import type { DraftPlan, Plan, PlannedSink } from '../plan/plan.js';
@@ -14,7 +15,7 @@ import { appends, locate } from './locate.js';
 import { nextHistory } from './next-history.js';
 import { judgeAppend, paramsDigest } from './repeats.js';
 import { digestOfRows } from './rows-digest.js';
-import type { Append } from './target-record.js';
+import type { Append, Replayed } from './target-record.js';
 
 export interface Entry {
   readonly address: string;
@@ -22,6 +23,7 @@ export interface Entry {
   /** By source: the stamp of the position that the target must still hold. Its rows follow on from that. */
   readonly follows: Readonly<Record<string, string>>;
   readonly append?: Append;
+  readonly replays?: readonly Replayed[];
   /** The commit takes the place of the target's rows. */
   readonly replaces?: boolean;
   /** The target has the commit's rows already, and gets only the entry. */
@@ -52,7 +54,7 @@ export async function drawUpEntry(
   const deliveries = bySource.map(([, delivery]) => delivery);
   const isStream = run.record!.parent !== undefined;
   const isDoubtful = deliveries.some(({ isUnexplained, isAhead }) => isUnexplained || isAhead);
-  const isJudged = commit.rows > 0 && (isDoubtful || (appends(sink) && !isStream && run.key.purpose !== 'replay'));
+  const isJudged = commit.rows > 0 && (isDoubtful || (appends(sink) && !isStream));
   if (!isJudged && deliveries.length === 0) return undefined;
   const follows = Object.fromEntries(bySource.map(([source, { holds }]) => [source, holds]));
   const replaces = deliveries.some((each) => each.replaces) || undefined;
@@ -66,11 +68,13 @@ export async function drawUpEntry(
 
   return blaming(sink.id, async () => {
     const target = await locate(run, sessions, sink);
-    const append: Append | undefined = isStream
-      ? undefined
-      : [run.id, paramsDigest(run), await digestOfRows(run.state!, sink.id, sink.output.toJSON())];
+    const rows = isStream ? undefined : await digestOfRows(run.state!, sink.id, sink.output.toJSON());
+    const replays = rows && run.key.purpose === 'replay' ? replayedBy(run, rows) : undefined;
+    const append: Append | undefined = rows && !replays ? [run.id, paramsDigest(run), rows] : undefined;
     const session = await sessions.sink(sink, sink.output, frozenTarget);
-    const reason = await judgeAppend(run, plan, { target, commit, session, append, deliveries });
+    const reason = replays
+      ? judgeReplay(run, target, replays)
+      : await judgeAppend(run, plan, { target, commit, session, append, deliveries });
     if (reason !== undefined && !run.follows) run.log.warn(`${target.label} ${reason}, so it is passed over`, sink.id);
     const { address } = target;
     return {
@@ -78,6 +82,7 @@ export async function drawUpEntry(
       keepsRecord: address.keepsRecord,
       follows,
       append,
+      replays,
       replaces,
       isPassedOver: reason !== undefined,
     };

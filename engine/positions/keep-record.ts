@@ -14,6 +14,7 @@ import { decodeRecord, encodeRecord } from './target-record.js';
 
 /** Years of daily runs, in a few hundred kilobytes. */
 const KEPT_APPENDS = 10_000;
+const KEPT_REPLAYS = 1000;
 
 export interface Keeping {
   /** For a sink that stores the record with its rows. */
@@ -52,7 +53,7 @@ function recordAfter(
   { id, entry, traits }: SinkRecord,
   next: ReadonlyMap<string, Position>,
 ): string {
-  const { follows, append, replaces } = entry!;
+  const { follows, append, replays: own = [], replaces } = entry!;
   const before = decodeRecord(stored, job.secrets);
   const positions = new Map(Object.entries(before.positions));
   for (const [source, stamp] of Object.entries(follows)) {
@@ -68,7 +69,8 @@ function recordAfter(
     if (position.history!.deliveries![id]!.holds !== '') positions.set(source, position);
   }
   const appends = [...(replaces ? [] : before.appends), ...(append ? [append] : [])].slice(-KEPT_APPENDS);
-  return encodeRecord({ version: 1, positions: Object.fromEntries(positions), appends }, job.secrets);
+  const replays = [...(replaces ? [] : (before.replays ?? [])), ...own].slice(-KEPT_REPLAYS);
+  return encodeRecord({ version: 1, positions: Object.fromEntries(positions), appends, replays }, job.secrets);
 }
 
 export async function keepRecord(

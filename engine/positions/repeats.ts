@@ -119,8 +119,7 @@ async function judgeWholeInput(run: Run, pending: Pending): Promise<string | und
 export async function judgeAppend(run: Run, plan: Plan, pending: Pending): Promise<string | undefined> {
   const { target, append, deliveries } = pending;
   const { sink, label } = target;
-  if (run.request.appendAgain || run.key.purpose === 'replay' || deliveries.some(({ replaces }) => replaces))
-    return undefined;
+  if (run.request.appendAgain || deliveries.some(({ replaces }) => replaces)) return undefined;
   const reason = readsAgain(run, plan, sink) ? await judgeWholeInput(run, pending) : undefined;
   if (reason !== undefined) return reason;
   const wasLoaded = Object.keys(target.record.positions).length > 0 || target.record.appends.length === 0;

@@ -8,12 +8,16 @@ import type { Position } from './history.js';
 /** A run that appended, with digests of its parameters, if it had any, and of its rows. */
 export type Append = readonly [runId: string, params: string | null, rows: string];
 
+/** A digest of a set of dead letters, the replay that appended from it, and a digest of that replay's rows. */
+export type Replayed = readonly [set: string, runId: string, rows: string];
+
 export interface TargetRecord {
   readonly version: 1;
   /** By source: the position up to which the target has its rows. */
   readonly positions: Readonly<Record<string, Position>>;
   /** Oldest first. */
   readonly appends: readonly Append[];
+  readonly replays?: readonly Replayed[];
 }
 
 export const NO_RECORD: TargetRecord = { version: 1, positions: {}, appends: [] };

@@ -54,16 +54,20 @@ export async function supersededLetters(run: Run, plan?: Plan): Promise<Decision
 }
 
 /** A failure here, or a replay under way, only leaves a letter pending twice. */
-async function tidyLetters({ store, job, key, request, record, log, memories }: Run): Promise<void> {
+async function tidyLetters({ store, job, key, request, record, log, memories, hasMovedPositions }: Run): Promise<void> {
   if (!(await store.letterSets.pending(key.job)).some(({ runId }) => runId !== record!.id)) return;
   const lock = request.replay || key.purpose === 'replay' ? null : await store.tryLock(lockName.deadLetters(key.job));
   if (lock === undefined) return;
   try {
     const restarted = record!.frozen!.sources.flatMap(({ stage, consumes }) => {
       const memory = memories.get(stage);
-      return memory && !memory.watermark && memory.seen.size === 0 && !consumes ? [stage] : [];
+      const isFromStart = memory ? !memory.watermark && memory.seen.size === 0 : request.reload;
+      return isFromStart && !consumes ? [stage] : [];
     });
-    const edited = await dropRepeatedLetters(store, job.project.home, record!, new Set(restarted));
+    const edited = await dropRepeatedLetters(store, job.project.home, record!, {
+      restarted: new Set(restarted),
+      hasMovedPositions,
+    });
     if (edited > 0)
       log.info(`earlier dead letters that were edited stand for ${edited} of its rejects: see jdf dlq show`);
   } catch (error) {

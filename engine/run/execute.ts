@@ -119,10 +119,10 @@ export class Execution {
     await recallSources(run, draft);
     for (const { id } of reload ? rememberingSources(draft) : []) run.memories.set(id, RELOADING);
     let plan = (this.#plan = await complete());
-    const hasMoved = await alignPositions(attempt, draft, plan, { reload });
+    run.hasMovedPositions = await alignPositions(attempt, draft, plan, { reload });
     const revisions = await recallSources(run, draft);
     // A source may find its columns in what it has yet to read.
-    if (hasMoved) plan = this.#plan = await complete();
+    if (run.hasMovedPositions) plan = this.#plan = await complete();
     run.monitor.replan(plan);
     request.onPlan?.(plan);
     if (earlier && (await isKnownUnchanged(attempt, plan, earlier))) return earlier.result;

@@ -56,6 +56,8 @@ export class Run {
   readonly monitor: Monitor = new Monitor(this);
   /** What earlier runs left for each source that remembers. */
   readonly memories = new Map<string, SourceMemory>();
+  /** A position was changed to fit the targets, so rows may be read that earlier runs have read. */
+  hasMovedPositions = false;
   /** The sources above a sink that removes the rows which its input lacks. */
   readonly wholeSources = new Set<string>();
   sinksBelow: SessionSettings['sinksBelow'];

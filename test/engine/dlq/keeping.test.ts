@@ -1,4 +1,4 @@
-import { cpSync, utimesSync } from 'node:fs';
+import { cpSync, rmSync, utimesSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { CHECK, ORDERS, check, createShop, read, toFile, toTable } from './shop.js';
 
@@ -163,6 +163,36 @@ test('a replay adds no row that a reload has loaded, and each other row once', a
   shop.write('check.mjs', CHECK(-100));
   expect((await shop.replay()).steps).toMatchObject([{ action: 'rows', letters: 1 }, { action: 'keep' }]);
   expect(amounts(shop)).toBe('1,1 2,-2 3,-30 4,4');
+});
+
+test('a replay adds no row of a file that was fixed and loaded with --reload', async () => {
+  const shop = createShop([read(), check, toTable({ mode: 'append' })]);
+  await shop.run();
+  shop.write('in/a.csv', ORDERS.replace('-4.50', '4.50'));
+  await shop.json(['submit', 'job.yaml', '--reload']);
+  shop.write('check.mjs', CHECK(-10));
+  expect((await shop.replay()).pending).toBe(2);
+  expect(shop.sql('select cast(amount as real) from orders where id = 3')).toEqual([[4.5]]);
+});
+
+test('letters that a restored state folder brings back are not appended again', async () => {
+  const shop = createShop([read(), check, toTable({ mode: 'append' })]);
+  const restore = () => {
+    rmSync(shop.path('.jdf'), { recursive: true });
+    cpSync(shop.path('old'), shop.path('.jdf'), { recursive: true });
+  };
+  await shop.run();
+  cpSync(shop.path('.jdf'), shop.path('old'), { recursive: true });
+  shop.write('check.mjs', CHECK(-10));
+  await shop.replay();
+  restore();
+  expect((await shop.replay()).pending).toBe(1);
+  restore();
+  fixBob(shop);
+  expect((await shop.replay([], 78)).steps[0].run.error.hint).toMatch(/discard .* --overwrite/);
+  await shop.json(['dlq', 'discard', 'job.yaml', '--stage', 'check']);
+  await shop.replay(['--overwrite']);
+  expect(amounts(shop)).toBe('1,10 2,2.22 3,-4.5 4,7.25');
 });
 
 test('a copy of a project shows and uses its own dead letters', async () => {

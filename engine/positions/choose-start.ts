@@ -124,6 +124,14 @@ function hasOwnRows(standing: Standing, route: Route): boolean {
   return kind !== 'unloaded' || isSameTarget || (copy !== undefined && isStarted(copy));
 }
 
+/**
+ * A stream's new snapshot has other positions in its rows, so comparing them with the target's would show no repeat.
+ * A source that keeps something on its server finds out by that.
+ */
+function mayHaveSnapshot({ wasWritten }: Target, { traits, plugin }: Route['source']): boolean {
+  return traits.unbounded === true && traits.manyTables === true && (wasWritten ?? !plugin.release);
+}
+
 /** The same server under another path may well be the same place, and nothing can tell. */
 function assertNotMoved({ target, known }: Standing, wishes: Wishes): void {
   const isMoved = known?.address.server === target.address.server && known.address.target !== target.address.target;
@@ -145,7 +153,7 @@ function loadFromStart(standings: readonly Standing[], from: Position, route: Ro
     ? `"${id}" has to be read from its start, because ${lacking[0]!.target.label} ${reasonOf(lacking[0]!)}`
     : `"${id}" has no position`;
   for (const standing of canRepeat ? standings : []) {
-    if (hasOwnRows(standing, route))
+    if (hasOwnRows(standing, route) || (standing.target.hasRows && mayHaveSnapshot(standing.target, route.source)))
       assertNoRepeat(standing, cause, wishes, wasRead ? AS_THEY_ARE : 'add them once more with --append-again');
     if (wasRead) assertNotMoved(standing, wishes);
   }

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { createTable, fillEdges, valuesIn } from '../jdbc/edges/tables.ts';
 import { mirror } from './mirror.ts';
 
 export const ITEMS =
@@ -22,6 +23,28 @@ export function mirrorCase(server) {
     expect(await job.expectSame(ALL_ITEMS)).toHaveLength(3);
     expect(await job.expectSame('select * from pairs')).toEqual([['z', '3', '3']]);
     expect((await job.catchUp()).stages.read.rowsOut).toBe(0);
+  });
+}
+
+export function edgeCase(server, edges) {
+  test('every value of every type reaches a mirror, by the snapshot and by the log', { timeout: 180_000 }, async () => {
+    const tables = ['edges', 'later', 'fresh'];
+    const job = await mirror(server, 'select 1', { read: { tables }, job: { timezone: 'Asia/Kathmandu' } });
+    await fillEdges(job.source, edges);
+    await job.target.run(edges.setup);
+    for (const table of ['later', 'fresh']) await createTable(job.source, edges, table);
+    for (const table of ['edges', 'later']) await createTable(job.target, edges, table);
+    await job.catchUp();
+    // A table that jdf makes has Unicode text in place of a varchar.
+    const odd = edges.columns.flatMap(([type], index) =>
+      /^varchar.*(?:ascii|cp1250|sjis)/.test(type) ? [` and c${index} is null`] : [],
+    );
+    await job.source.run(
+      `${edges.before ?? ''} insert into later select * from edges; insert into fresh select * from edges where true${odd.join('')}`,
+    );
+    await job.catchUp();
+    for (const table of tables)
+      expect(await valuesIn(job.target, edges, table), table).toEqual(await valuesIn(job.source, edges, table));
   });
 }
 

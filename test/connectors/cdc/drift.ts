@@ -128,6 +128,24 @@ export function lockCases(server) {
 }
 
 export function positionCases(server) {
+  test.each(['a table', 'a file'])('plain rows in %s are neither doubled nor lost with the state', async (kind) => {
+    const to =
+      kind === 'a file'
+        ? { sink: TO_FILE }
+        : { sink: { connector: 'jdbc', connection: 'target', options: { table: 'items', mode: 'append' } } };
+    const job = await mirror(server, `${ITEMS}; ${server.full('items')}`, { read: { output: 'rows' }, ...to });
+    const ids = async () =>
+      (kind === 'a file'
+        ? rowsIn(job).map(({ id }) => id)
+        : (await job.target.run('select id from items')).flat().map(Number)
+      ).toSorted();
+    await job.catchUp();
+    await job.source.run("insert into items values (4, 'd')");
+    job.remove('.jdf');
+    const { error } = await job.tryToCatchUp();
+    expect(await ids()).toEqual(error ? [1, 2, 3] : [1, 2, 3, 4]);
+  });
+
   test('a lost state, a dropped target and a target with no position each end equal to the source', async () => {
     const job = await mirror(server, `${ITEMS}; create table more (id int primary key); insert into more values (1)`);
     await job.catchUp();

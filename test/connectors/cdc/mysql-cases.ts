@@ -131,6 +131,7 @@ export function mysqlCases(server, title) {
   test('a value that no contract type holds is rejected, as it is from a query', async () => {
     const job = await mirror(server, 'create table odd (id int primary key, span time(2), day date)', {
       job: { rejects: { changes: 'skip' } },
+      into: 'sqlite:target.db',
     });
     await job.catchUp();
     await job.source.run(

@@ -4,7 +4,8 @@ import { effectOf } from '../../../connectors/cdc/mysql/statements.ts';
 import { jdbcSink } from '../../../connectors/jdbc/sink.ts';
 import { checkConnector } from '../../../testing.ts';
 import { lacksMariaDb, lacksMysql } from '../../services/mysql.ts';
-import { commonCases, mirrorCase } from './common.ts';
+import { mysqlEdges } from '../jdbc/edges/mysql.ts';
+import { commonCases, edgeCase, mirrorCase } from './common.ts';
 import { killCase } from './kills.ts';
 import { mysqlCases } from './mysql-cases.ts';
 import { useMariaDbLog, useMysqlLog } from './servers.ts';
@@ -13,6 +14,7 @@ describe.skipIf(lacksMariaDb())('mysql_cdc on MariaDB', () => {
   const server = useMariaDbLog();
   mirrorCase(server);
   commonCases(server);
+  edgeCase(server, mysqlEdges('MariaDB'));
   mysqlCases(server, 'MariaDB');
   killCase(server);
 
@@ -32,6 +34,7 @@ describe.skipIf(lacksMariaDb())('mysql_cdc on MariaDB', () => {
 describe.skipIf(lacksMysql())('mysql_cdc on MySQL', () => {
   const server = useMysqlLog();
   mirrorCase(server);
+  edgeCase(server, mysqlEdges('MySQL'));
   mysqlCases(server, 'MySQL');
 });
 

@@ -5,8 +5,9 @@ import { jdbcSink } from '../../../connectors/jdbc/sink.ts';
 import { checkConnector } from '../../../testing.ts';
 import { lacksPostgres } from '../../services/postgres.ts';
 import { until } from '../../support/in-process.ts';
+import { postgresEdges } from '../jdbc/edges/postgres.ts';
 import { usePostgres } from '../jdbc/postgres-database.ts';
-import { ALL_ITEMS, ITEMS, commonCases, mirrorCase, sharedCodeCases } from './common.ts';
+import { ALL_ITEMS, ITEMS, commonCases, edgeCase, mirrorCase, sharedCodeCases } from './common.ts';
 import { killCase } from './kills.ts';
 import { complaints, mirror } from './mirror.ts';
 import { usePostgresLog } from './servers.ts';
@@ -22,6 +23,7 @@ const leftOnServer = (job) =>
 describe.skipIf(lacksPostgres())('postgres_cdc', () => {
   const server = usePostgresLog();
   mirrorCase(server);
+  edgeCase(server, postgresEdges);
   commonCases(server);
   sharedCodeCases(server);
   killCase(server);

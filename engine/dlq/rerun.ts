@@ -1,7 +1,7 @@
 // Where a few rows alone would give a wrong result, a replay runs the original parameters and window again.
 import type { Schema, Split } from '../../sdk/index.js';
 import { stagesOf } from '../plan/plan.js';
-import type { DraftPlan, PlannedSink } from '../plan/plan.js';
+import type { DraftPlan, PlannedSink, PlannedSource } from '../plan/plan.js';
 import type { Frozen } from '../run/frozen.js';
 import type { Sessions } from '../runtime/sessions.js';
 import type { RunRecord } from '../state/run-record.js';
@@ -77,8 +77,12 @@ export function overwrittenSink(plan: DraftPlan, later: DraftPlan, repeated?: Ru
   );
 }
 
+/** Such a source is given a run's own splits again, and says itself whether it still has them. */
+const hasWindow = ({ traits, plugin }: PlannedSource<unknown>): boolean =>
+  Boolean(traits.incremental || (traits.consumes && traits.reloadable !== false && plugin.changed));
+
 /**
- * The splits that the run's incremental sources read. Any other source's window follows from the parameters, so it lists
+ * The splits that the run's sources with a window read. Any other source's window follows from the parameters, so it lists
  * its input anew, and finds a file that has been mended since.
  */
 export async function originalWindow(
@@ -87,7 +91,7 @@ export async function originalWindow(
   sessions: Sessions,
 ): Promise<Map<string, readonly Split[]> | Refusal> {
   const window = new Map<string, readonly Split[]>();
-  for (const source of stagesOf(plan, 'source').filter(({ traits }) => traits.incremental)) {
+  for (const source of stagesOf(plan, 'source').filter(hasWindow)) {
     const splits = run.frozen?.sources.find(({ stage }) => stage === source.id)?.splits;
     let change: string | undefined = 'it is not on record';
     if (splits && !splits.some(isLetterSplit)) {
@@ -116,9 +120,11 @@ export const isUsedUp = ({ sources }: Frozen): boolean =>
 
 /** Repeating the run would read what has come since, and settle letters that it has never seen. */
 export function consumedInput(plan: DraftPlan, { frozen }: RunRecord): Refusal | undefined {
-  const id =
-    frozen?.sources.find(({ consumes }) => consumes)?.stage ??
-    stagesOf(plan, 'source').find(({ traits }) => traits.consumes)?.id;
+  const id = stagesOf(plan, 'source').find(
+    (source) =>
+      !hasWindow(source) &&
+      (source.traits.consumes || frozen?.sources.some(({ stage, consumes }) => consumes && stage === source.id)),
+  )?.id;
   if (id === undefined) return undefined;
   return {
     reason: `"${id}" has used up its input, so these letters may be the only copies of their rows`,
@@ -142,7 +148,7 @@ export async function lostInput(
     frozen?.sources.find(({ stage }) => stage === id)?.splits ?? [];
   const hint = 'put that input back, or replay with --overwrite if it was mended or these rows are not needed';
 
-  for (const source of stagesOf(plan, 'source').filter(({ traits }) => !traits.incremental)) {
+  for (const source of stagesOf(plan, 'source').filter((each) => !hasWindow(each))) {
     const needed = splitsOf(sets[0]!.run, source.id).filter(
       ({ name, version }) => version !== undefined && (origins.has(name) || origins.has(undefined)),
     );

@@ -53,7 +53,7 @@ describe('choosing files', () => {
     age(place, 'b.csv', 5);
     reading({ path: '*.csv', pick: 'latest', incremental: true }, { mode: 'append' });
     await expectToRun(project);
-    await expectToRun(project);
+    await expectToRun(project, { appendAgain: true });
     expect(project.read('out.csv')).toBe('m\n1\n1\n');
   });
 
@@ -64,7 +64,7 @@ describe('choosing files', () => {
     const before = statSync(project.path('out.csv')).ino;
     await expectToRun(project);
     expect([project.read('out.csv'), statSync(project.path('out.csv')).ino]).toEqual(['n\n1\n', before]);
-    expect((await expectToRun(project, { fresh: true })).log).toContain('are read again');
+    expect((await expectToRun(project, { fresh: true, appendAgain: true })).log).toContain('are read again');
   });
 
   it('fails where an incremental path has never matched', async () => {
@@ -103,40 +103,41 @@ describe('after publishing', () => {
     expect([project.read('out.csv'), await place.list()]).toEqual(['n\n1\n22\n', []]);
   });
 
-  it.each([{ after: 'archive' }, { after: 'delete', landing: { path: 'raw' } }])(
-    'replays the very file that was read: %o',
-    async (keeping) => {
-      const { project, place, far } = await setUp(local, { 'a.csv': 'n\n1\n2.5\n' });
-      const write = (type) =>
-        project.write('job.yaml', {
-          stages: [
-            {
-              id: 'read',
-              type: 'source',
-              ...far({ path: '*.csv', incremental: true, ...keeping }),
-              schema: { columns: { n: type } },
-            },
-            {
-              id: 'write',
-              type: 'sink',
-              connector: 'file',
-              inputs: ['read'],
-              options: { path: 'out.csv', allow_partial: true },
-            },
-          ],
-        });
-      write('int');
-      await expectToRun(project);
-      await place.put('a.csv', 'n\n9\n');
-      write('double');
-      const { code, stderr } = await project.jdfHere(['dlq', 'replay', 'job.yaml']);
-      expect([code, project.read('out.csv'), `${await place.get('a.csv')}`], stderr).toEqual([
-        0,
-        'n\n1\n2.5\n',
-        'n\n9\n',
-      ]);
-    },
-  );
+  it.each([
+    { after: 'archive' },
+    { after: 'archive', incremental: false },
+    { after: 'delete', landing: { path: 'raw' } },
+  ])('replays the very file that was read: %o', async (keeping) => {
+    const { project, place, far } = await setUp(local, { 'a.csv': 'n\n1\n2.5\n' });
+    const write = (type) =>
+      project.write('job.yaml', {
+        stages: [
+          {
+            id: 'read',
+            type: 'source',
+            ...far({ path: '*.csv', incremental: true, ...keeping }),
+            schema: { columns: { n: type } },
+          },
+          {
+            id: 'write',
+            type: 'sink',
+            connector: 'file',
+            inputs: ['read'],
+            options: { path: 'out.csv', allow_partial: true },
+          },
+        ],
+      });
+    write('int');
+    await expectToRun(project);
+    await place.put('a.csv', 'n\n9\n');
+    write('double');
+    const { code, stderr } = await project.jdfHere(['dlq', 'replay', 'job.yaml']);
+    expect([code, project.read('out.csv'), `${await place.get('a.csv')}`], stderr).toEqual([
+      0,
+      'n\n1\n2.5\n',
+      'n\n9\n',
+    ]);
+  });
 
   it("expires only this stage's old copies, counting from their run", async () => {
     const others = ['old/2020-01-01T000000.000Z_other.read/a.csv', 'old/notes.txt'];
@@ -189,11 +190,11 @@ describe('many output files', () => {
   });
 
   it('adds files on an append, and removes every other partition on replace_all', async () => {
-    const { project, place, writing } = await setUp(local, { 'out/k=z/part-00001.csv': 'old' });
+    const { project, place, writing } = await setUp(local, { 'out/k=z/part-00001.csv': 'n\n0\n' });
     project.write('in.csv', 'n,k\n1,a\n');
     writing({ path: 'out', partition_by: ['k'], mode: 'append' });
     await expectToRun(project);
-    await expectToRun(project);
+    await expectToRun(project, { appendAgain: true });
     expect(await place.list()).toHaveLength(3);
     writing({ path: 'out', partition_by: ['k'], mode: 'replace_all' });
     await expectToRun(project);

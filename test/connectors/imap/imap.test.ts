@@ -132,7 +132,6 @@ describe.skipIf(lacksDovecot())('IMAP, on Dovecot', () => {
     expect((await project.submit([], { env: { JDF_CRASH_AT: 'published' } })).signal).toBe('SIGKILL');
     await rebuild([daily(2), first]);
     await expectToRun(project);
-    await expectToRun(project);
     expect([project.read('out.csv'), await readFlags(), await readFlags('Archive')]).toEqual([
       'n\n1\n2\n',
       [],

@@ -125,6 +125,12 @@ export async function describeTable(
   };
 }
 
+/** A derived table can have a real one's name, and wider columns. */
+function outgrows(packet: FieldPacket, { type, native, length }: TableColumn): boolean {
+  if (length !== undefined) return (packet.columnLength ?? 0) > length * 4;
+  return type === 'int' && !native.startsWith(nativeOf(packet).replace(' unsigned', ''));
+}
+
 /** A column that comes straight from a table keeps that column's mark. */
 export async function describeResult(session: Session, packets: readonly FieldPacket[]): Promise<Field[]> {
   const origins = new Map<string, TableColumn[]>();
@@ -135,7 +141,8 @@ export async function describeResult(session: Session, packets: readonly FieldPa
     if (schema && orgTable && !origins.has(place))
       origins.set(place, await columnsOf(session, { schema, name: orgTable }));
     const origin = origins.get(place)?.find((column) => column.name === orgName);
-    const { type, native, ...limits } = origin ?? { ...typeOf(nativeOf(packet)), computed: true };
+    const { type, native, ...limits } =
+      origin && !outgrows(packet, origin) ? origin : { ...typeOf(nativeOf(packet)), computed: true };
     const nullable = ((flags as number) & NOT_NULL) === 0;
     fields.push({ ...limits, name, type: extendedFormat === 'json' ? 'json' : type, native, nullable });
   }

@@ -52,10 +52,12 @@ export function cellsStatement({ from, fields, where }: Selection): Sql {
   const asText = (column: string, field: Field): string | undefined => {
     // An expression of bits comes as bytes or as digits, and nothing says which.
     if (field.native.startsWith('bit')) return `cast(${column} + 0 as unsigned)`;
-    if (!('table' in from) || !hasRawText(field)) return undefined;
+    if (!hasRawText(field)) return undefined;
+    const charset = charsetOf(field.native);
     const text = `convert(${column} using utf8mb4)`;
-    const isKept = `cast(convert(${text} using ${charsetOf(field.native)}) as binary) = cast(${column} as binary)`;
-    return `if(${isKept}, ${text}, concat(_utf8mb4 x'efbfbf', hex(${column})))`;
+    const isKept = `cast(convert(${text} using ${charset}) as binary) = cast(${column} as binary)`;
+    // A query may have converted the column.
+    return `if(charset(${column}) <> '${charset}' or ${isKept}, ${text}, concat(_utf8mb4 x'efbfbf', hex(${column})))`;
   };
   const isWrapped = 'query' in from && fields.some((field) => asText('', field));
   return selectStatement(

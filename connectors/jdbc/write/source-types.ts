@@ -5,11 +5,12 @@ import type { Typed } from '../native-types.js';
 import type { Target } from './target.js';
 
 /** A table that gets each row only once must outlast its source's changes, so it leaves out the limits that get raised. */
-const isOftenRaised = ({ type, native, labels, fraction }: Typed): boolean =>
+const isOftenRaised = ({ type, native, declared, labels, fraction = 6 }: Typed): boolean =>
   type === 'int' ||
+  fraction < 6 ||
   labels !== undefined ||
-  fraction !== undefined ||
-  /^(?:character varying|varchar|set)\(/.test(native);
+  declared !== undefined ||
+  /^(?:character varying|varchar|varbinary|set|(?:tiny|medium)?(?:text|blob))\b(?!.*\]$)/.test(native);
 
 /**
  * Where declared types are only advice, a column that is declared as its source is has the type that was found in the

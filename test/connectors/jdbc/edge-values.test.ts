@@ -32,7 +32,9 @@ function sameKind(fixture, edges) {
       await to.run(`insert into old_upsert (id) values (${present.filter((id) => id % 3 > 0).join('), (')})`);
       const tables = ['new_replace', 'new_upsert', 'old_replace', 'old_upsert'];
       const sinks = tables.map((table) => writing('to', { table, mode: table.slice(4) }));
+      const project = createProject();
       const letters = await runJob({ from, to }, [reading('from', { table: 'edges' }), ...sinks], {
+        project,
         job: { timezone: 'Asia/Kathmandu', rejects: { max_ratio: 1 } },
       });
       expect(letters.map(({ column, reason }) => `${edges.columns[column.slice(1)][0]}: ${reason}`)).toEqual([]);
@@ -41,6 +43,8 @@ function sameKind(fixture, edges) {
       for (const table of tables) expect(await valuesIn(to, edges, table), table).toEqual(expected);
       const types = (await from.run(edges.types('edges'))).flat();
       expect((await to.run(edges.types('new_upsert'))).flat()).toEqual(types.map(edges.createdAs));
+      const verified = await project.jdfHere(['verify', 'job.yaml']);
+      expect(verified.code, verified.stdout + verified.stderr).toBe(0);
     },
     MINUTES,
   );

@@ -57,6 +57,20 @@ export function postgresCopies({ open }) {
     expect(await db.run('select doc from c order by id')).toEqual([['null'], [null], ['{"a": 1.10}']]);
   });
 
+  test('below an incremental source, a raised limit rejects nothing', async () => {
+    const db = await open();
+    await db.run("create table a (id int primary key, code varchar(1)); insert into a values (1, 'a')");
+    const project = createProject();
+    const stages = [reading('db', { table: 'a', incremental: { cursor: 'id' } }), writing('db', { table: 'b' })];
+    await runJob({ db }, stages, { project });
+    await db.run("alter table a alter id type bigint, alter code type text; insert into a values (3e9, 'abc')");
+    expect(await runJob({ db }, stages, { project })).toEqual([]);
+    expect(await db.run('select id, code from b order by id')).toEqual([
+      ['1', 'a'],
+      ['3000000000', 'abc'],
+    ]);
+  });
+
   test('a dead letter keeps such values for its replay', async () => {
     const db = await open();
     await db.run(`${ODD}; create table b (like a including all); alter table b alter code type varchar(1)`);
@@ -146,6 +160,14 @@ export function postgresCopies({ open }) {
 }
 
 export function mysqlCopies({ open }) {
+  test("a derived table's column does not get the type of a real table of its name", async () => {
+    const db = await open();
+    await db.run("create table t (n tinyint, code varchar(2)); insert into t values (100, 'ab')");
+    const query = "select * from (select n * 100 as n, concat(code, 'cd') as code from t limit 1) t";
+    expect(await runJob({ db }, [reading('db', { query }), writing('db', { table: 'u' })])).toEqual([]);
+    expect(await db.run('select n, code from u')).toEqual([['10000', 'abcd']]);
+  });
+
   test('an expression of bits is its number, and the query keeps its order', async () => {
     const db = await open();
     await db.run('create table t (id int, c bit(8)); insert into t values (1, 5), (2, 200)');

@@ -1,6 +1,7 @@
 import { ConfigError } from '../../sdk/index.js';
 import type { Commit, PlanContext, Schema, SinkSpec } from '../../sdk/index.js';
 import { checkAppend, planWrite } from '../formats/index.js';
+import { writesJsonText } from '../formats/json-text.js';
 import { filesEncoder } from './encoder.js';
 import { locateFiles } from './locate.js';
 import { refuseMovedRows } from './moved-rows.js';
@@ -64,6 +65,7 @@ export function filesSink<ConnectionSpec>(
         replaces,
         canReplace: true,
         keepsOtherPartitions: options.mode !== 'replace_all' && !!options.partition_by?.length,
+        takesNative: writesJsonText(names.path, options) ? ['json'] : undefined,
         allowsPartial: options.allow_partial,
       };
     },

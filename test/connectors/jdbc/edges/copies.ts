@@ -1,5 +1,6 @@
 // Copies that pass through stages, dead letters and columns of other types.
 import { expect, test } from 'vitest';
+import { openOracle } from '../../../support/duckdb-oracle.ts';
 import { createProject } from '../../../support/project.ts';
 import { read, write } from '../drive.ts';
 import { reading, runJob, writing } from './tables.ts';
@@ -55,6 +56,26 @@ export function postgresCopies({ open }) {
     const schema = { columns: { id: 'int', doc: 'json?' } };
     await runJob({ db }, [{ ...reading('db', { table: 'a' }), schema }, writing('db', { table: 'c' })]);
     expect(await db.run('select doc from c order by id')).toEqual([['null'], [null], ['{"a": 1.10}']]);
+  });
+
+  test("a file gets JSON's null, and the digits of a document's numbers", async () => {
+    const db = await open();
+    await db.run(`${ODD}; update a set day = null`);
+    const project = createProject();
+    const files = ['csv', 'jsonl', 'parquet'].map((id) => ({
+      id,
+      type: 'sink',
+      connector: 'file',
+      inputs: ['read'],
+      options: { path: `out.${id}` },
+    }));
+    expect(
+      await runJob({ db }, [reading('db', { query: 'select id, doc from a order by id' }), ...files], { project }),
+    ).toEqual([]);
+    expect(project.read('out.csv')).toBe('id,doc\n1,null\n2,\n3,"{""a"":1.10}"\n');
+    expect(project.read('out.jsonl')).toContain('{"id":3,"doc":{"a":1.10}}');
+    const stored = await (await openOracle()).run(`select doc from '${project.path('out.parquet')}' order by id`);
+    expect((await stored.getRows()).flat()).toEqual(['null', null, '{"a":1.10}']);
   });
 
   test('below an incremental source, a raised limit rejects nothing', async () => {

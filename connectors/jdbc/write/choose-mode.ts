@@ -50,6 +50,8 @@ export async function chooseMode(
   if (upstream?.extent === 'new') return { mode: 'append', key: [] };
   throw new ConfigError(
     `table ${tableLabel(existing)} has several rows for one key (${stored.join(', ')}), which an upsert would overwrite`,
-    { hint: 'set mode: replace to keep one copy of the input, or mode: append if each run is meant to add its rows' },
+    {
+      hint: 'set mode: replace if each run reads all that the table is to hold, or mode: append if each is meant to add its rows',
+    },
   );
 }

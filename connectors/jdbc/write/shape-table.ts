@@ -47,7 +47,7 @@ export async function shapeTable(session: Session, dialect: Dialect, target: Tar
     } else if (present?.native !== column.native) {
       // The rows were checked against the old type, so the new one might round them.
       throw new JdfError(`column "${column.name}" of table ${tableLabel(table)} was changed while the job ran`, {
-        hint: 'run the job again with --fresh',
+        hint: 'submit the job again',
       });
     }
   }

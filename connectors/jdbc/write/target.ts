@@ -120,7 +120,9 @@ export async function inspectTarget(
     const loss = `mode ${mode} deletes its rows, which a foreign key would pass on to ${existing.cascadesTo.join(', ')}`;
     problems.push([loss, 'use mode upsert, which leaves them alone']);
   }
-  problems.push(...refusedNames(dialect, existing ? missing : [table.name, ...missing]));
+  problems.push(
+    ...refusedNames(dialect, existing ? missing : [...(table.schema ? [table.schema] : []), table.name, ...missing]),
+  );
   if (problems.length > 0) {
     const [messages, hints] = [0, 1].map((part) => [...new Set(problems.map((problem) => problem[part]))].join('; '));
     throw new ConfigError(`table ${tableLabel(table)} does not fit its input: ${messages}`, { hint: hints });

@@ -103,6 +103,8 @@ export interface SourceTraits {
   readonly changes?: { readonly key?: readonly string[] };
   /** Each run reads only what is new. `identity` names the address and the cursor: when it changes, the watermark is refused. */
   readonly incremental?: { readonly identity: string };
+  /** `discover` gives the input's key, and reads no rows for that. It may then be called for a stage with a contract. */
+  readonly discoversKey?: boolean;
   /** Its input is removed once it is published. Each run's input is therefore new, and one run at a time reads it. */
   readonly consumes?: boolean;
   /** False where what earlier runs read may be gone, so that a target which has lost its rows can't be loaded again. */

@@ -1,5 +1,5 @@
 import { JdfError, stringifyJson } from '../../sdk/index.js';
-import type { Commit, Json, Piece, Row, Schema } from '../../sdk/index.js';
+import type { Commit, Json, Piece, RejectedRows, Row, Schema } from '../../sdk/index.js';
 import { unpackRows } from '../pack/columns.js';
 import { spoolName } from '../plan/topology.js';
 import { unbalanced } from '../runtime/ledger.js';
@@ -8,6 +8,7 @@ import { refusedChange } from '../runtime/rejected-change.js';
 import type { Spool } from '../runtime/spool.js';
 import { SensitiveValues } from '../sensitive-values.js';
 import type { SinkPublication } from './decision.js';
+import { rejectedRows } from './rejected-rows.js';
 import type { RunState } from './run-state.js';
 
 export type Spools = Pick<RunState, 'spool'>;
@@ -38,6 +39,7 @@ export class StagedCommit implements Commit {
   readonly replaces: boolean;
   readonly record: Commit['record'];
   readonly #settings: CommitSettings;
+  readonly #state: Spools;
   readonly #pieces: Spool;
   readonly #rows: Spool;
   readonly #rejects: Map<number, string>;
@@ -46,6 +48,7 @@ export class StagedCommit implements Commit {
     const { stage, rejects } = settings.publication;
     this.id = settings.id;
     this.#settings = settings;
+    this.#state = state;
     this.replaces = settings.replaces ?? false;
     this.record = settings.record;
     this.#pieces = state.spool(settings.isPassedOver ? NO_ROWS : spoolName.pieces(stage));
@@ -70,6 +73,10 @@ export class StagedCommit implements Commit {
     return this.#rows.batches(this.#settings.schema);
   }
 
+  rejectedRows(): AsyncIterable<RejectedRows> {
+    return rejectedRows(this.#state, this.#settings.publication.stage, this.#settings.schema);
+  }
+
   confirm(rows: number): void {
     const { publication } = this.#settings;
     if (rows + this.#rejects.size === this.rows) publication.rejects = [...this.#rejects];
@@ -83,7 +90,7 @@ export class StagedCommit implements Commit {
   }
 
   reject(index: number, reason: string): void {
-    if (this.#rows.rows === 0)
+    if (this.#rows.rows < this.rows)
       throw new JdfError('a sink with an encoder may only reject rows if its plan says rejectsLate');
     if (!Number.isInteger(index) || index < 0 || index >= this.rows)
       throw new JdfError(`the commit has no row ${index} to reject`);

@@ -1,6 +1,7 @@
 import { Schema } from '../../sdk/index.js';
 import { stagesOf } from '../plan/plan.js';
 import type { DraftPlan } from '../plan/plan.js';
+import { needsDiscovery } from '../plan/source-key.js';
 import type { Host } from '../plan/registry.js';
 import { openJob } from '../run/open-job.js';
 import { probe } from '../run/probe.js';
@@ -201,7 +202,9 @@ export class StepPlanner {
     const { graph } = this.#plan;
     const needed = graph.above(...graph.below(...sets.map(({ jobStage }) => jobStage)));
     const schemas = new Map<string, Schema>();
-    for (const source of stagesOf(this.#plan, 'source').filter(({ id, output }) => needed.has(id) && !output)) {
+    for (const source of stagesOf(this.#plan, 'source').filter(
+      (each) => needed.has(each.id) && needsDiscovery(this.#plan, each),
+    )) {
       try {
         const found = await this.#probe(async (sessions) => {
           const session = await sessions.source(source);
@@ -211,8 +214,8 @@ export class StepPlanner {
         schemas.set(source.id, (schema?.columns.length ? schema : await this.#recordedSchema(source.id)) ?? schema!);
       } catch (error) {
         const recorded = await this.#recordedSchema(source.id);
-        if (recorded === undefined) throw error;
-        schemas.set(source.id, recorded);
+        if (recorded) schemas.set(source.id, recorded);
+        else if (!source.output) throw error;
       }
     }
     return schemas;

@@ -17,6 +17,7 @@ import { asChangeStream, carryChanges, withoutChange } from './change-schema.js'
 import type { DraftStage } from './plan.js';
 import { fitContract, inheritSensitivity } from './schema-fit.js';
 import { suspecting } from './sensitive.js';
+import { withKeyOf } from './source-key.js';
 import { inputName } from './stage-context.js';
 
 /** What is known of a stage's surroundings. An undefined schema is one that can't be known yet. */
@@ -49,13 +50,14 @@ async function planSource(
   const { plugin, stage, connection } = bound;
   const traits =
     (await ask(bound, diagnostics, () => plugin.plan?.({ ...context, connection, contract: stage.contract }))) ?? {};
-  const known = stage.contract ?? discovered;
+  const known = stage.contract ? withKeyOf(traits.discoversKey ? discovered : undefined, stage.contract) : discovered;
   const output = stage.broken
     ? known
     : (known ?? (await askSchema(bound, diagnostics, () => plugin.schema?.(context))));
   const { onExtraColumns } = stage;
   const governed = output && onExtraColumns ? new Schema(output.columns, { ...output.traits, onExtraColumns }) : output;
-  if (!traits.changes || !governed) return { ...bound, kind: 'source', traits, input, output: governed };
+  if (!traits.changes || !governed)
+    return { ...bound, kind: 'source', traits, input, output: governed, isDiscovered: discovered !== undefined };
   const key = traits.changes.key ?? discovered?.traits.key ?? governed.traits.key;
   const missing = key?.find((name) => !governed.column(name));
   if (missing !== undefined)

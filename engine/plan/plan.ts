@@ -15,6 +15,8 @@ interface Planned<S> {
 export interface PlannedSource<S = Schema> extends BoundStage<Source>, Planned<S> {
   readonly kind: 'source';
   readonly traits: SourceTraits;
+  /** It was planned with what its `discover` found. */
+  readonly isDiscovered?: boolean;
 }
 
 export interface PlannedOperator<S = Schema> extends BoundStage<Operator>, Planned<S> {

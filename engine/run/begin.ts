@@ -116,7 +116,7 @@ export async function beginRun(
       stage: id,
       label: traits.label && run.job.secrets.redactName(traits.label),
       splits,
-      schema: source.stage.contract ? undefined : source.output.toJSON(),
+      schema: source.stage.contract && !source.output.traits.key ? undefined : source.output.toJSON(),
       remembers: revisions.has(id),
       consumes: traits.consumes || traits.repeatable === false || undefined,
       revision: revisions.get(id),

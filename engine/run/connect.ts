@@ -6,6 +6,7 @@ import type { Diagnostics } from '../job/diagnostics.js';
 import { isComplete, stagesOf } from '../plan/plan.js';
 import type { DraftPlan, Plan, PlannedSource } from '../plan/plan.js';
 import type { Planner } from '../plan/planner.js';
+import { needsDiscovery } from '../plan/source-key.js';
 import { extraColumnsMessage } from '../runtime/extra-columns.js';
 import type { Sessions, SourceSession } from '../runtime/sessions.js';
 import type { Frozen } from './frozen.js';
@@ -22,9 +23,10 @@ export async function completePlan(
   diagnostics: Diagnostics,
   adapt: (plan: DraftPlan) => DraftPlan = (plan) => plan,
 ): Promise<Plan> {
-  if (isComplete(draft)) return draft;
+  const unknown = stagesOf(draft, 'source').filter((source) => needsDiscovery(draft, source));
+  if (unknown.length === 0 && isComplete(draft)) return draft;
   const discovered = new Map<string, Schema>();
-  for (const source of stagesOf(draft, 'source').filter(({ output }) => output === undefined)) {
+  for (const source of unknown) {
     const session = await sessions.source(source);
     const schema = await sessions.call(source, async () => {
       const found = await source.plugin.discover?.({ ...session, table: draft.table });

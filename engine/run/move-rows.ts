@@ -75,7 +75,9 @@ export async function judgeRows(attempt: Attempt, written: Plan, state: RunState
   state.ledger.checkBalance(isVerified(run) ? withCompanions(written) : written);
   if (isVerified(run)) await verifyStages(attempt, written, state);
   if (enforcesBudget(run)) state.ledger.checkBudget(written.job.settings.rejects, { final: true });
-  if (!['preview', 'verify'].includes(run.key.purpose)) await guardRemovals(written, state, run.letterFolder);
+  if (run.key.purpose === 'preview' || run.key.purpose === 'verify') return;
+  const reloads = [...run.memories.values()].some((memory) => memory.reloads?.());
+  await guardRemovals(written, state, run.letterFolder, reloads || run.request.reload);
 }
 
 /**

@@ -53,6 +53,7 @@ export async function planSource(context: Context): Promise<SourceTraits> {
   return {
     label,
     dataset: name && datasetOf(name, settings),
+    discoversKey: table !== undefined,
     manyTables: options.tables !== undefined,
     concurrency: splitBy === undefined ? 1 : settings?.maxConnections,
     incremental: cursor === undefined ? undefined : { identity: `${cursor} of ${address}` },

@@ -91,6 +91,18 @@ export class CommitLog {
     return { own: Number(rows[0]![0]) > 0, others: Number(rows[0]![1]) > 0 };
   }
 
+  /** Whether this job has written the target, and another that has too, unless that was before this one began. */
+  async jobs(session: Session): Promise<{ own: boolean; other: string | undefined }> {
+    const { rows } = await session.query(
+      sql`select job, min(committed_at), max(committed_at) from ${this.#table}
+        where receipt like ${boundText(`%"target":"${this.#marks[0]}%`)} group by job`,
+    );
+    const began = rows.find(([job]) => job === this.#writer.job)?.[1] ?? '';
+    const other = rows.find(([job, , last]) => job !== this.#writer.job && last! > began)?.[0] ?? undefined;
+    const own = began !== '' || (await this.writers(session)).own || (await this.part(session, 0)) !== undefined;
+    return { own, other };
+  }
+
   /** A part of the target's record. These rows have no stage, and are never too old. */
   async part(session: Session, index: number): Promise<string | undefined> {
     const id = boundText(this.#partId(index));

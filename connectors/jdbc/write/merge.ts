@@ -6,6 +6,7 @@ import { boundTo, columnList, quoteTable, sql } from '../sql.js';
 import type { Bound, Sql } from '../sql.js';
 import { claimKeys } from './key-owners.js';
 import { anyDiffers, repeatedKeys, sameKey, storedClashes, textOf } from './keys.js';
+import { assertMayOverwrite } from './other-writers.js';
 import { refuseRows } from './refusals.js';
 import { goneRows } from './rejected-keys.js';
 import { changedRows, countRows, deleteRows, skippedRows, triggersOf } from './side-effects.js';
@@ -47,6 +48,7 @@ export class Merge {
       await this.#keepWinners();
     }
     if (this.#target.sharedAs !== undefined) await claimKeys(this.#write, this.#key, this.#staging);
+    await assertMayOverwrite(this.#write, this.#key, this.#staging);
     if (removals) await this.#upsertAndRemove(removals);
     else await (this.#target.mode === 'scd2' ? this.#addVersions() : this.#upsert());
     return refused;

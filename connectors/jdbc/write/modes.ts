@@ -7,6 +7,7 @@ import { allOf, quoteTable, sql } from '../sql.js';
 import type { Sql } from '../sql.js';
 import { hasKeyIn } from './keys.js';
 import { Merge } from './merge.js';
+import { assertMayReplace } from './other-writers.js';
 import type { PublishContext } from './publish.js';
 import { assertGone, hasRejectedRows, stageRejectedKeys } from './rejected-keys.js';
 import { advanceSequences } from './sequences.js';
@@ -88,7 +89,7 @@ export async function writeRows(write: Write): Promise<number[]> {
   else if (mode === 'delete_insert') await deleteInsert(write);
   else {
     // Not TRUNCATE, which MySQL can't roll back and which shows an empty table to PostgreSQL's open snapshots.
-    if (mode === 'replace') await clear(write);
+    if (mode === 'replace') await assertMayReplace(write).then(() => clear(write));
     await load(write, quoteTable(write.dialect, write.table));
   }
   await advanceSequences(write);

@@ -8,6 +8,7 @@ import { CommitLog } from './commit-log.js';
 import type { Receipt } from './commit-log.js';
 import { writeRows } from './modes.js';
 import type { SinkOptions } from './options.js';
+import { refusalOf } from './refusals.js';
 import { shapeTable } from './shape-table.js';
 import { TargetRecord } from './target-record.js';
 import type { Facts } from './target-record.js';
@@ -105,8 +106,6 @@ export async function publish(commit: Commit, context: PublishContext): Promise<
     );
   }
   if (published.at(-1) !== commit.id && published.push(commit.id) > KEPT_COMMITS) published.shift();
-  for (const index of receipt.refused) {
-    commit.reject(index, `its key is already in table ${tableLabel(target.table)}, where the row may be newer`);
-  }
+  for (const index of receipt.refused) commit.reject(index, refusalOf(context));
   commit.confirm(receipt.rows);
 }

@@ -7,13 +7,13 @@ const custom = (rows) =>
   `import { defineOperator } from 'jdf';\nexport const step = defineOperator({ process: (batch) => batch.replace(${rows}) });`;
 
 /** Two rows of `price`, and a job that copies them with no mode. */
-async function copying({ read, write, between, setUp = [], files, job } = {}) {
+async function copying({ read, schema, write, between, setUp = [], files, job } = {}) {
   const db = sqlite.open();
   await db.run('create table price (id integer primary key, tags text, rev int)');
   await db.run("insert into price values (1, 'a,b', 1), (2, 'c', 1)");
   for (const statement of setUp) await db.run(statement);
   const stages = [
-    source(read ?? { table: 'price' }),
+    source(read ?? { table: 'price' }, { schema }),
     ...(between ? [between] : []),
     sink({ table: 'copy', ...write }, between && { inputs: ['step'] }),
   ];
@@ -33,6 +33,7 @@ describe('a table with a key', () => {
   test.each([
     ['alone', {}],
     ['with its key renamed', { between: step('builtin.select', { rename: { id: 'code' } }) }],
+    ['under a contract', { schema: { columns: { code: { type: 'int', from: 'id' }, tags: 'string', rev: 'int' } } }],
     ['by a cursor, through dedup', { read: INCREMENTAL, between: step('builtin.dedup', { keys: ['id'] }) }],
     [
       "through a team's operator",
@@ -73,6 +74,34 @@ describe('a table with a key', () => {
     expect(await rows()).toEqual(['1|a,b|1', '2|c|1', '2|d|2']);
   });
 
+  test('has its key under a contract in a replay and in verify too', async () => {
+    const schema = (most) => ({ columns: { id: 'int', tags: 'string', rev: { type: 'int', maximum: most } } });
+    const { db, project, submit, rows } = await copying({ schema: schema(1) });
+    await submit();
+    await db.run(CHANGE);
+    await submit();
+    project.write('job.yaml', project.read('job.yaml').replace('maximum: 1', 'maximum: 2'));
+    expect(await project.jdfHere(['dlq', 'replay', 'job.yaml', '--overwrite'])).toMatchObject({ code: 0 });
+    expect(await rows()).toEqual(['1|a,b|1', '2|d|2']);
+    await db.run("update copy set tags = 'edited' where id = 1");
+    expect(await project.jdfHere(['verify', 'job.yaml', '--repair'])).toMatchObject({ code: 0 });
+    expect(await rows()).toEqual(['1|a,b|1', '2|d|2']);
+  });
+
+  test("never overwrites another job's rows", async () => {
+    const other = { job: { name: 'other' }, stages: [source({ table: 'cost' }), sink({ table: 'copy' })] };
+    const { project, submit, rows } = await copying({
+      setUp: ['create table cost (id integer primary key, tags text, rev int)', "insert into cost values (2, 'x', 1)"],
+      files: { 'other.yaml': other },
+    });
+    await submit();
+    expect(await project.submit([], { here: true, job: 'other.yaml' })).toMatchObject({
+      code: 78,
+      stderr: expect.stringContaining('job test writes table copy too'),
+    });
+    expect(await rows()).toEqual(['1|a,b|1', '2|c|1']);
+  });
+
   test('never overwrites the versions that a table already has', async () => {
     const setUp = [
       'create table copy (id int, tags text, rev int)',
@@ -103,6 +132,15 @@ describe('a table with no key, among many', () => {
     await db.run('update log set n = 3 where n = 2');
     await submit();
     expect(await rows('(select n, null from raw_log)')).toEqual(expected.map((n) => `${n}|`));
+  });
+
+  test('replaces no rows that the job did not write', async () => {
+    const { submit, db } = await copying({
+      ...many,
+      setUp: [...setUp, 'create table raw_log (n int)', 'insert into raw_log values (9)'],
+    });
+    expect(await submit()).toMatchObject({ code: 78, stderr: expect.stringContaining('this job did not write') });
+    expect(await db.run('select n from raw_log')).toEqual([['9']]);
   });
 
   test('is appended where a parameter chooses the rows', async () => {

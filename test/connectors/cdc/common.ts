@@ -43,7 +43,8 @@ export function edgeCase(server, edges) {
       `${edges.before ?? ''} insert into later select * from edges; insert into fresh select * from edges where true${odd.join('')}`,
     );
     await job.catchUp();
-    for (const table of tables)
+    await job.expectSame('select id from fresh order by id');
+    for (const table of ['edges', 'later'])
       expect(await valuesIn(job.target, edges, table), table).toEqual(await valuesIn(job.source, edges, table));
   });
 }

@@ -10,11 +10,13 @@ import {
   utimesSync,
   writeSync,
 } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { DatabaseSync } from '@photostructure/sqlite';
 import { describe, expect, it } from 'vitest';
-import { createProject } from '../../support/project.ts';
+import { resetInputTimes } from '../../compatibility/input-times.ts';
+import { createProject, REPOSITORY } from '../../support/project.ts';
 import { zipOf } from '../formats/support.ts';
 import { copyJob, expectToRun, runIn } from './places.ts';
 
@@ -145,6 +147,17 @@ describe('a file that was loaded before', () => {
     expect((await project.jdfHere(['state', 'reset', 'job.yaml'])).code).toBe(0);
     expect(await submit('--reload')).toEqual([0, 'n\n4\n']);
     expect(await submit()).toEqual([0, 'n\n4\n']);
+  });
+
+  it('by version 0.1.0 is known by its bytes after one more run', async () => {
+    const project = createProject();
+    cpSync(join(REPOSITORY, 'test/compatibility/fixtures/0.1.0'), project.root, { recursive: true });
+    resetInputTimes(project.root);
+    const submit = async () => (await project.submit([], { job: 'conf/jobs/archive.yaml', here: true })).code;
+    const codes = [await submit(), await submit()];
+    appendFileSync(project.path('in/visits.csv'), '3,Lagos\n');
+    expect([...codes, await submit()]).toEqual([0, 0, 0]);
+    expect(project.read('out/visits.csv')).toBe('id,city\n1,Zürich\n2,上海\n3,Lagos\n');
   });
 
   it('stops an append where its last row has grown, and is upserted again', async () => {

@@ -84,7 +84,8 @@ describe('a table with a key', () => {
     expect(await project.jdfHere(['dlq', 'replay', 'job.yaml', '--overwrite'])).toMatchObject({ code: 0 });
     expect(await rows()).toEqual(['1|a,b|1', '2|d|2']);
     await db.run("update copy set tags = 'edited' where id = 1");
-    expect(await project.jdfHere(['verify', 'job.yaml', '--repair'])).toMatchObject({ code: 0 });
+    const { code, stdout, stderr } = await project.jdfHere(['verify', 'job.yaml', '--repair']);
+    expect(code, stdout + stderr).toBe(0);
     expect(await rows()).toEqual(['1|a,b|1', '2|d|2']);
   });
 

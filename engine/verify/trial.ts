@@ -72,7 +72,12 @@ export function staging(planned: DraftSink, watcher: Watcher): DraftSink {
   const { kind, name, options, connection, setup, inspect, encoder, teardown, readBack } = planned.plugin;
   return {
     ...planned,
-    traits: { delivery: 'atomic', idempotent: true, rejectsLate: !readBack?.expected },
+    traits: {
+      delivery: 'atomic',
+      idempotent: true,
+      rejectsLate: !readBack?.expected,
+      takesChanges: planned.traits.takesChanges,
+    },
     plugin: {
       kind,
       name,

@@ -145,6 +145,22 @@ function everyMode(fixture) {
   });
 }
 
+/** Each of `values` is a type and a literal. The table has no key, so a row is removed by all of its values. */
+function ownTypes(fixture, values) {
+  test("the database's own types are compared and repaired", async () => {
+    const setup = [
+      `create table odd (id int, ${values.map(([type], index) => `c${index} ${type}`).join()})`,
+      `insert into odd values (1, ${values.map(([, literal]) => literal).join()})`,
+      'insert into odd (id) values (2)',
+    ];
+    const job = await loaded(fixture, [read({ table: 'odd' }), write({})], { setup });
+    await job.run('update copy set id = id + 2');
+    await job.expectFound({ missing: ['1', '2'], extra: ['3', '4'] });
+    await job.expectRepaired();
+    expect(await job.rows('select * from copy order by 1')).toBe(await job.rows('select * from odd order by 1'));
+  });
+}
+
 function changeCapture(fixture, connector, slots = async () => '') {
   test('change capture: changes that are yet to come are no differences, and no position moves', async () => {
     const capture = stage('read', 'source', connector, { tables: ['items', 'other'] }, { connection: 'db' });
@@ -179,6 +195,23 @@ function changeCapture(fixture, connector, slots = async () => '') {
 describe.skipIf(lacksPostgres())('PostgreSQL', () => {
   const fixture = usePostgres({ settings: { wal_level: 'logical' } });
   everyMode(fixture);
+  ownTypes(fixture, [
+    ['timestamptz', "'infinity'"],
+    ['date', "'0044-03-15 BC'"],
+    ['numeric', "'NaN'"],
+    ['money', '1.5'],
+    ['int[]', "'{1,NULL}'"],
+    ['json', `'{"a": 1,  "a":2}'`],
+    ['jsonb', "'null'"],
+    ['point', "'(1,2)'"],
+    ['xml', "'<a/>'"],
+    ['interval', "'1 day'"],
+    ['bit(3)', "'101'"],
+    ['char(3)', "'a'"],
+    ['timetz', "'08:00+02'"],
+    ['float4', '0.1'],
+    ['text[]', "'{a}'"],
+  ]);
   changeCapture(fixture, 'postgres_cdc', (job) =>
     job.rows('select slot_name, confirmed_flush_lsn from pg_replication_slots'),
   );
@@ -224,6 +257,22 @@ describe.skipIf(lacksMariaDb())('MariaDB', () => {
     settings: { 'log-bin': 'log', 'binlog-format': 'ROW', 'server-id': 1, 'binlog-row-metadata': 'FULL' },
   });
   everyMode(fixture);
+  ownTypes(fixture, [
+    ['bit(9)', "b'100000101'"],
+    ['bit(1)', '1'],
+    ["enum('b','a')", "'a'"],
+    ["set('x','y')", "'x,y'"],
+    ['year', '2024'],
+    ['time', "'-100:00:01'"],
+    ['float', '1.2345678'],
+    ['bigint unsigned', '18446744073709551615'],
+    ['tinyint(1)', '2'],
+    ['json', `'{"a": 1}'`],
+    ['binary(3)', "'a'"],
+    ['char(3)', "'a'"],
+    ['point', 'point(1, 2)'],
+    ['date', "'0000-00-00'"],
+  ]);
   changeCapture(fixture, 'mysql_cdc');
 });
 
@@ -275,6 +324,17 @@ describe('SQLite', () => {
     });
     await job.load();
     expect(await job.rows()).toBe('1,a 2,b 3,c 4,');
+  });
+
+  test('a file that a repair has made smaller is still appended to', async () => {
+    const job = await loaded(sqlite, [
+      read(INCREMENTAL),
+      stage('write', 'sink', 'file', { path: 'out.csv', mode: 'append' }),
+    ]);
+    await job.run('delete from items where id = 2', "insert into items values (5, 'e', 5)");
+    await job.expectRepaired();
+    await job.load();
+    expect(job.read('out.csv')).toBe('id,name,v\n1,a,1\n3,c,3\n4,,4\n5,e,5\n');
   });
 
   test('a pending dead letter explains its key, and keeps a repair from removing rows', async () => {

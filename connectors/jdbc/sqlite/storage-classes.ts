@@ -5,7 +5,7 @@ import type { Affinity } from './types.js';
 export type Storage = 'integer' | 'real' | 'blob' | 'text';
 
 /** How a cell spells an integer or a real. */
-export const NUMBER_CELL = /^-?(?:\d[\d.e+-]*|Infinity)$/;
+export const NUMBER_CELL = /^-?(?:\d+(?:\.\d+)?(?:e[+-]?\d+)?|Infinity)$/;
 
 export const isInteger = (text: string): boolean =>
   /^-?\d+$/.test(text) && text !== '-0' && (text.length < 19 || BigInt.asIntN(64, BigInt(text)) === BigInt(text));

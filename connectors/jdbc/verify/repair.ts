@@ -19,6 +19,14 @@ type Open = Omit<Write, 'commit'>;
 const hasEquality = ({ type, native }: TableColumn): boolean =>
   type === 'string' ? /char|^text$|^uuid$/i.test(native) : !['json', 'bytes', 'double'].includes(type);
 
+/** Gives the cell that loads the very value which a cell was read from. */
+function asLoaded({ dialect, context }: Open, column: TableColumn): (cell: string) => string {
+  // Bytes are read with one backslash, and loaded with two.
+  if (context.target.dialect !== 'sqlite') return (cell) => cell.replace(/^\\x/, '\\\\x');
+  const withClass = dialect.copiedCell!(column, column);
+  return (cell) => (cell === NULL_CELL ? cell : (withClass(cell) ?? cell));
+}
+
 /** Deletes the rows, or closes or marks them as a run would. */
 async function removeRows(open: Open, repair: Repair, current: Sql | undefined): Promise<void> {
   const { session, dialect, table, context } = open;
@@ -26,14 +34,14 @@ async function removeRows(open: Open, repair: Repair, current: Sql | undefined):
   const { names } = writtenSchema(context.schema);
   const places = repair.compared.map((name) => names.indexOf(name));
   const columns = places.map((place) => target.columns[place]!);
+  const writers = columns.map((column) => asLoaded(open, column));
   const withNulls = new Set<TableColumn>();
   async function* lines(): AsyncGenerator<Uint8Array> {
     for await (const bytes of repair.removed()) {
       const rows = linesOf(bytes as Uint8Array).map((line) => {
         const cells = line.split('\t');
         for (const place of places) if (cells[place] === NULL_CELL) withNulls.add(target.columns[place]!);
-        // Bytes are read with one backslash, and loaded with two.
-        return `${places.map((place) => cells[place]!.replace(/^\\x/, '\\\\x')).join('\t')}\n`;
+        return `${places.map((place, index) => writers[index]!(cells[place]!)).join('\t')}\n`;
       });
       yield Buffer.from(rows.join(''));
     }

@@ -282,6 +282,15 @@ describe('DuckDB', () => {
 
 describe('SQLite', () => {
   everyMode(sqlite);
+  ownTypes(sqlite, [
+    ['', '5'],
+    ['', "'5'"],
+    ['', '5.0'],
+    ['int', "'2024-06-01'"],
+    ['date', "'2024-06-01'"],
+    ['text', "x'00ff'"],
+    ['blob', "'a'"],
+  ]);
   const keyed = write({ primary_key: ['id'] });
 
   test('a job with transforms, whose stamps are not compared', async () => {

@@ -146,7 +146,9 @@ function assertNotMoved({ target, known }: Standing, wishes: Wishes): void {
 function loadFromStart(standings: readonly Standing[], from: Position, route: Route, wishes: Wishes): Start {
   const { id, traits } = route.source;
   const lacking = standings.filter(({ kind }) => kind === 'unloaded' || kind === 'behind');
-  const wasRead = isStarted(from);
+  const isChosen = from.history?.wasReset || from.history?.wasAccepted;
+  // With the state gone too, a target still shows that it once had rows.
+  const wasRead = isStarted(from) || (!isChosen && route.targets.some(({ loss }) => loss));
   const canRepeat = traits.reloadable !== false && (wasRead || !traits.consumes);
   if (wasRead) assertCanBeReadAgain(route.source, lacking[0]!);
   const cause = wasRead

@@ -64,7 +64,7 @@ export function standingOf(target: Target, position: Position, route: Route): St
 
   if (!history?.deliveries) {
     if (copy && byAge(copy, position) > 0) return apart('');
-    if (!isStarted(position)) return unloaded('is new to this job');
+    if (!isStarted(position)) return unloaded(target.loss ?? 'is new to this job');
     const loss = history ? undefined : unrecordedLoss(target, route);
     return loss === undefined ? current : unloaded(loss);
   }

@@ -49,16 +49,25 @@ async function runOfTheDay(world, mayWait) {
   }
 }
 
+/** Each day's events. One that restores something also happens on an earlier day, where it takes the backup. */
+function calendarOf({ int, list, pick }) {
+  const days = list(DAYS + 1, DAYS + 1, (day) => (day < 2 ? [] : list(1, 2, () => pick(Object.keys(EVENTS)))));
+  for (const [day, events] of days.entries())
+    for (const name of day > 2 ? events.filter((each) => each.includes('restored')) : [])
+      days[int(2, day - 1)].push(name);
+  return days;
+}
+
 async function expectRightRows(server, seed) {
   const random = randomOf(seed);
   const kinds = Object.keys(KINDS);
   const world = await new World(server, kinds[(seed >> 1) % kinds.length], seed).open();
   Object.assign(world, { earlierRows: [], earlierModels: [] });
   world.story.push(`seed ${seed}: ${world.kind}`);
+  const calendar = calendarOf(random);
   for (let day = 1; day <= DAYS; day++) {
     await commitLate(world);
-    const events = day === 1 ? [] : random.list(1, 2, () => random.pick(Object.keys(EVENTS)));
-    for (const name of events) {
+    for (const name of calendar[day]) {
       if (name === 'a late commit') await commitLate(world);
       if ((await EVENTS[name](world, random)) !== false) world.story.push(`day ${day}: ${name} ${world.killAt ?? ''}`);
     }

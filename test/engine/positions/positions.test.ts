@@ -265,6 +265,18 @@ describe('a source', () => {
     expect(job.ids()).toEqual([2]);
   });
 
+  test('that archives its files loads them again for a target that was emptied when the state was lost', async () => {
+    const inbox = read({ schema: { columns: { id: 'int' } }, options: { path: 'box/*.csv', after: 'archive' } });
+    const job = withEvents([inbox, table()]);
+    job.write('box/1.csv', 'id\n1\n');
+    await job.go();
+    job.sql('delete from orders', 'dev.db');
+    job.loseState();
+    job.write('box/2.csv', 'id\n2\n');
+    await job.go();
+    expect(job.ids()).toEqual([1, 2]);
+  });
+
   test('whose old files are gone stops the run that would load a dropped target without them', async () => {
     const files = read({ schema: { columns: { id: 'int' } }, options: { path: 'box/*.csv', incremental: true } });
     const job = withEvents([files, table()]);

@@ -1,5 +1,6 @@
 import { ConfigError, didYouMean, typeLabel } from '../../../sdk/index.js';
 import type { Column, ColumnType, Schema } from '../../../sdk/index.js';
+import { isSameType, sourceTypeOf } from '../copied-types.js';
 import type { Dialect, DialectName, ListedTable, Session, Table, TableColumn, TableName } from '../dialect.js';
 import { findColumn, findTable, styleName, tableLabel } from '../names.js';
 import type { Pool } from '../pool.js';
@@ -76,11 +77,15 @@ export async function inspectTarget(
   const missing: string[] = [];
   const problems: [message: string, hint: string][] = [];
 
-  const place = (name: string, type: ColumnType & Pick<Column, 'unchecked'>, nullable: boolean): TableColumn => {
+  const place = (
+    name: string,
+    type: ColumnType & Pick<Column, 'unchecked' | 'native'>,
+    nullable: boolean,
+  ): TableColumn => {
     const found = existing && (findColumn(name, existing.columns) ?? findColumn(styled(name), existing.columns));
     if (found?.generated)
       problems.push([`column "${found.name}" is computed by the database`, 'drop it before the sink']);
-    else if (found && !type.unchecked && !canConvert(type.type, found.type)) {
+    else if (found && !type.unchecked && !isSameType(sourceTypeOf(type), found) && !canConvert(type.type, found.type)) {
       problems.push([
         `column "${found.name}" is ${found.native}, which cannot take ${typeLabel(type)}`,
         'cast it before the sink',

@@ -38,7 +38,7 @@ const plain = (text: string): string => text.toLowerCase().replaceAll(MARKS, '')
 function fold(text: string): { letters: string; starts: number[]; ends: number[] } {
   const folded = { letters: '', starts: [] as number[], ends: [] as number[] };
   for (const { 0: unit, index } of text.matchAll(UNIT)) {
-    folded.letters += plain(unit.length === 1 ? unit : decoded(unit));
+    folded.letters += unit.length === 1 && unit <= 'z' ? unit.toLowerCase() : plain(decoded(unit));
     while (folded.starts.length < folded.letters.length) {
       folded.starts.push(index);
       folded.ends.push(index + unit.length);

@@ -11,8 +11,8 @@ export const least = defineOperator({
 });`;
 const least = transform('least', './least.mjs#least', 'read');
 
-async function catchUp(project, code = 0) {
-  const { exitCode, error } = await runJob(project.path('job.yaml'), { env: {}, untilIdle: true });
+async function catchUp(project, code = 0, more = {}) {
+  const { exitCode, error } = await runJob(project.path('job.yaml'), { env: {}, untilIdle: true, ...more });
   expect(exitCode, error?.message).toBe(code);
 }
 
@@ -48,7 +48,8 @@ test('the rows of a stream of many tables go each to its own, and its positions 
   await catchUp(project);
   expect(project.query('select count(*) from copy_a')).toEqual([[2]]);
   expect((await jdf(project, ['state', 'reset', 'follow'])).reset).toMatchObject([{ stage: 'read', watermark: '4' }]);
-  await catchUp(project);
+  await catchUp(project, 78);
+  await catchUp(project, 0, { appendAgain: true });
   expect(project.query('select count(*) from copy_a')).toEqual([[4]]);
 });
 

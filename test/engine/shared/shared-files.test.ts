@@ -93,7 +93,7 @@ describe.skipIf(lacksMinio())('state.files on MinIO', () => {
 
   it('replays letters as they were edited there or here, and stops where both were', async () => {
     const { project, place, forgetFiles } = setUp(onS3);
-    project.write('in.csv', 'k,n\n1,1\n2,x\n3,y\n');
+    project.write('in.csv', 'k,n\n0,0\n1,1\n2,x\n3,y\n');
     project.write(
       'job.yaml',
       copyJob(
@@ -110,7 +110,7 @@ describe.skipIf(lacksMinio())('state.files on MinIO', () => {
     forgetFiles();
     await editThere('2,x', '2,2');
     await project.jdf(['dlq', 'replay', 'job.yaml']);
-    expect(project.read('out.csv')).toBe('k,n\n1,1\n2,2\n');
+    expect(project.read('out.csv')).toBe('k,n\n0,0\n1,1\n2,2\n');
 
     const [copy] = project.list('.jdf/dlq/**');
     project.write(copy, project.read(copy).replace('3,y', '3,3'));
@@ -119,7 +119,7 @@ describe.skipIf(lacksMinio())('state.files on MinIO', () => {
     await editThere('3,4', '3,y');
     await project.jdf(['dlq', 'replay', 'job.yaml']);
     expect([project.read('out.csv'), await place.list(), project.list('.jdf/{dlq,agreed}/**')]).toEqual([
-      'k,n\n1,1\n2,2\n3,3\n',
+      'k,n\n0,0\n1,1\n2,2\n3,3\n',
       [],
       [],
     ]);

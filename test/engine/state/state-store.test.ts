@@ -113,10 +113,10 @@ test('old runs and their staging are pruned, but not pending dead letters or an 
     base: { state: { retention: '2d' } },
     params: { case: 'clean' },
     files: {
-      'rejects.csv': csvOf([1, 'x']),
+      'rejects.csv': csvOf([2, 'x']),
       'clean.csv': csvOf([1]),
-      'prepare.csv': csvOf([1]),
-      'publish.csv': 'n\n1\n',
+      'prepare.csv': csvOf([3]),
+      'publish.csv': csvOf([4]),
     },
     connectors: { gate: { prepare: failAt('prepare'), publish: failAt('publish') } },
     stages: [stage.readFile('${case}.csv'), stage.sink('gate', 'read')],

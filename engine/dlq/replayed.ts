@@ -1,5 +1,5 @@
 // A copied or restored state folder holds letters that have been replayed since. The target that got them remembers.
-import { refusal } from '../positions/choose-start.js';
+import { refusal } from '../positions/refusals.js';
 import { shortDigest } from '../positions/locate.js';
 import type { Target } from '../positions/locate.js';
 import type { Replayed } from '../positions/target-record.js';

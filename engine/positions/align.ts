@@ -7,12 +7,13 @@ import type { Attempt } from '../run/attempt.js';
 import { digestOf } from '../run/frozen.js';
 import { splitCopyId } from '../stream/copy-id.js';
 import { paramsUsedBy } from './addresses.js';
-import { ACCEPT, chooseStart, refusal, RELOAD } from './choose-start.js';
+import { chooseStart } from './choose-start.js';
 import type { Start } from './choose-start.js';
 import { isStarted, newHistory } from './history.js';
 import type { History, Position } from './history.js';
 import { locate, shortDigest } from './locate.js';
 import type { Target } from './locate.js';
+import { ACCEPT, refusal, RELOAD } from './refusals.js';
 import type { Route } from './standing.js';
 
 export type DraftSource = Extract<DraftStage, { kind: 'source' }>;
@@ -151,7 +152,10 @@ export async function alignPositions(
     });
     const facts = await factsOf(attempt, source);
     assertSameInput(source, start.reliesOn, facts);
-    changes.push({ source, stored, start, history: historyOf(start, stored, facts), windows });
+    const history = historyOf(start, stored, facts);
+    const isReset = stored.history?.wasReset && !source.traits.consumes && source.traits.reloadable !== false;
+    const reloads = route.targets.length === 0 && (reload || isReset || history.reloads);
+    changes.push({ source, stored, start, history: { ...history, reloads: reloads || undefined }, windows });
   }
 
   let hasMoved = false;

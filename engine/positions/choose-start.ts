@@ -1,19 +1,21 @@
 // Decides where a source goes on, from its state and from what its targets hold. It changes nothing.
-import { ConfigError } from '../../sdk/index.js';
-import { FaultError, toFault } from '../fault.js';
 import { byAge, isStarted, newHistory, stampOf } from './history.js';
 import type { Delivery, Position } from './history.js';
 import type { Target } from './locate.js';
+import {
+  ACCEPT,
+  AS_THEY_ARE,
+  assertCanBeReadAgain,
+  assertNoRepeat,
+  assertNotMoved,
+  reasonOf,
+  refusal,
+  RELOAD,
+  wouldRepeat,
+} from './refusals.js';
+import type { Wishes } from './refusals.js';
 import { standingOf, tableOf } from './standing.js';
 import type { Route, Standing } from './standing.js';
-
-export interface Wishes {
-  readonly reload: boolean;
-  readonly appendAgain: boolean;
-  /** The source is above a window, whose open rows are only in the state. */
-  readonly feedsWindows: boolean;
-  isAbandoned(target: Target): boolean;
-}
 
 export interface Start {
   /** Its history has no deliveries yet. */
@@ -23,14 +25,6 @@ export interface Start {
   readonly reliesOn: Position | undefined;
   readonly notes: readonly string[];
 }
-
-export const RELOAD = 'load everything again with `jdf submit --reload`';
-export const ACCEPT = '`jdf state accept JOB`';
-
-export const refusal = (stage: string, message: string, hint: string): FaultError =>
-  new FaultError(toFault(new ConfigError(message, { hint }), stage));
-
-const AS_THEY_ARE = `take the targets as they are with ${ACCEPT}`;
 
 const beginning = (): Position => ({ identity: undefined, watermark: undefined, seen: [], history: newHistory() });
 
@@ -48,8 +42,6 @@ function takeOn(standing: Standing, route: Route, marks: Partial<Delivery>): [st
     { address: target.address, holds, isNew: true, isShared: isShared(standing, route), ...marks },
   ];
 }
-
-const wouldRepeat = ({ appends }: Target, { appendAgain }: Wishes): boolean => appends && !appendAgain;
 
 function reloading(standings: readonly Standing[], route: Route, wishes: Wishes): Start {
   const { id, traits } = route.source;
@@ -96,26 +88,6 @@ function bestPosition(stored: Position, route: Route, copiesTables: boolean): [P
   return oldest && !copiesTables ? against(oldest) : newest;
 }
 
-function assertCanBeReadAgain({ traits }: Route['source'], lacking: Standing): void {
-  if (traits.reloadable !== false) return;
-  const { target } = lacking;
-  const message = `${target.label} ${reasonOf(lacking)}, and what earlier runs read can't be read again`;
-  throw refusal(target.sink.id, message, `restore the target, or go on without those rows after ${ACCEPT}`);
-}
-
-const reasonOf = (standing: Standing): string =>
-  standing.kind === 'unloaded' ? standing.reason : 'is behind the other targets';
-
-/** Throws for a target that appends, and would get rows again. */
-function assertNoRepeat({ target }: Standing, cause: string, wishes: Wishes, wayOn = AS_THEY_ARE): void {
-  if (!wouldRepeat(target, wishes) || (target.isVisible && !target.hasRows)) return;
-  throw refusal(
-    target.sink.id,
-    `${cause}, and ${target.label} would get rows that it already has`,
-    `${RELOAD}; or ${wayOn}`,
-  );
-}
-
 /** Whether rows that the target got are about to be read for it a second time. */
 function hasOwnRows(standing: Standing, route: Route): boolean {
   const copy = route.copyIn(standing.target);
@@ -130,17 +102,6 @@ function hasOwnRows(standing: Standing, route: Route): boolean {
  */
 function mayHaveSnapshot({ wasWritten }: Target, { traits, plugin }: Route['source']): boolean {
   return traits.unbounded === true && traits.manyTables === true && (wasWritten ?? !plugin.release);
-}
-
-/** The same server under another path may well be the same place, and nothing can tell. */
-function assertNotMoved({ target, known }: Standing, wishes: Wishes): void {
-  const isMoved = known?.address.server === target.address.server && known.address.target !== target.address.target;
-  if (!isMoved || target.isVisible || !wouldRepeat(target, wishes)) return;
-  throw refusal(
-    target.sink.id,
-    `${target.label} is not where the earlier rows were sent`,
-    `send it all rows with --append-again, or only new ones after ${ACCEPT}`,
-  );
 }
 
 function loadFromStart(standings: readonly Standing[], from: Position, route: Route, wishes: Wishes): Start {

@@ -103,9 +103,11 @@ export function withHistories(
     const source = rememberingSources(draft).find(({ id }) => id === record.id);
     const history = histories.get(record.id);
     if (!source || !history) return record;
-    const hasReloaded = (sink: string): boolean => {
-      const { table } = splitCopyId(sink);
-      return table === undefined || ledger.of(copyId(source.id, table)).rowsIn > 0;
+    // A stream of many tables has only begun once it gives rows.
+    const hasReloaded = (sink?: string): boolean => {
+      if (!source.traits.unbounded || !source.traits.manyTables) return true;
+      if (sink === undefined) return ledger.toStored().some(([, { rowsIn }]) => rowsIn > 0);
+      return ledger.of(copyId(source.id, splitCopyId(sink).table ?? '')).rowsIn > 0;
     };
     return {
       ...record,

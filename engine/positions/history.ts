@@ -46,6 +46,8 @@ export interface History {
   readonly params?: { readonly job: string; readonly source: string };
   /** By sink. Absent once a person has chosen the position, until the next run takes the targets on. */
   readonly deliveries?: Readonly<Record<string, Delivery>>;
+  /** The source has yet to be read from its start, and has no delivery to say so. */
+  readonly reloads?: boolean;
   /** The seen marks that were given up for a load from the start, until that is published. */
   readonly forgotten?: readonly string[];
   /** A person has forgotten the position. */

@@ -5,8 +5,8 @@ export interface Committing {
   /** The sinks that take part, each with whether its target keeps the record itself. */
   readonly sinks: ReadonlyMap<string, { readonly keepsRecord: boolean; readonly hasRows: boolean }>;
   readonly params: History['params'];
-  /** Whether the source has now been read from its start for this sink. */
-  hasReloaded(sink: string): boolean;
+  /** Whether the source has now been read from its start for this sink, or for any. */
+  hasReloaded(sink?: string): boolean;
 }
 
 /** A source's history once a commit is published. */
@@ -32,5 +32,10 @@ export function nextHistory(history: History, { sinks, params, hasReloaded }: Co
       },
     ];
   });
-  return { ...next, params, deliveries: Object.fromEntries(deliveries) };
+  return {
+    ...next,
+    params,
+    reloads: (history.reloads && !hasReloaded()) || undefined,
+    deliveries: Object.fromEntries(deliveries),
+  };
 }

@@ -13,7 +13,7 @@ export function reloadsOf(history: History | undefined): Pick<SourceMemory, 'rel
   const waiting = Object.entries(history?.deliveries ?? {}).filter(([, { reloads }]) => reloads);
   const tables = waiting.map(([sink]) => splitCopyId(sink).table);
   return {
-    reloads: (table) => tables.some((each) => table === undefined || (each ?? table) === table),
+    reloads: (table) => history?.reloads || tables.some((each) => table === undefined || (each ?? table) === table),
     forgotten: new Set(history?.forgotten),
   };
 }

@@ -6,7 +6,7 @@ import type { Attempt } from '../run/attempt.js';
 import type { Run } from '../run/run.js';
 import type { SinkSession } from '../runtime/sessions.js';
 import { paramsText } from '../state/run-record.js';
-import { refusal, RELOAD } from './choose-start.js';
+import { refusal, RELOAD } from './refusals.js';
 import type { Delivery } from './history.js';
 import { appends, locate, shortDigest } from './locate.js';
 import type { Target } from './locate.js';

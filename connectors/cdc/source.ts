@@ -103,8 +103,6 @@ export function capturing<Options extends CaptureOptions>(database: Database<Opt
       resources.log.confirm?.(resources.published.place);
     },
 
-    release: ({ resources: { pool, log }, signal }) =>
-      pool.use(signal, async (session) => (await log.release?.(session)) ?? []),
     teardown: ({ resources }) => resources.pool.leave(),
   };
 }

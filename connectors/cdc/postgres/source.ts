@@ -14,4 +14,5 @@ export const postgresCdcSource = defineSource({
   name: 'postgres_cdc',
   summary: 'Copies PostgreSQL tables, and then follows their changes by logical replication.',
   options: postgresOptions,
+  release: ({ resources: { pool, log }, signal }) => pool.use(signal, (session) => log.release!(session)),
 });

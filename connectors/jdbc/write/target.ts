@@ -83,7 +83,8 @@ export async function inspectTarget(
     nullable: boolean,
   ): TableColumn => {
     const found = existing && (findColumn(name, existing.columns) ?? findColumn(styled(name), existing.columns));
-    if (found?.generated)
+    // A mirror that was made from its source's DDL computes the same columns by itself.
+    if (found?.generated && !(stage.schema.traits.changes && sourceTypeOf(type)?.computed))
       problems.push([`column "${found.name}" is computed by the database`, 'drop it before the sink']);
     else if (found && !type.unchecked && !isSameType(sourceTypeOf(type), found) && !canConvert(type.type, found.type)) {
       problems.push([

@@ -128,6 +128,16 @@ export function lockCases(server) {
 }
 
 export function positionCases(server) {
+  test("a target that was made from the source's DDL computes its own generated column", async () => {
+    const ddl = 'create table t (id int primary key, n int, twice int generated always as (2 * n) stored)';
+    const job = await mirror(server, `${ddl}; insert into t (id, n) values (1, 1)`);
+    await job.target.run(ddl);
+    await job.catchUp();
+    await job.source.run('update t set n = 5; insert into t (id, n) values (2, 2)');
+    await job.catchUp();
+    expect(await job.expectSame('select twice from t order by id')).toEqual([['10'], ['4']]);
+  });
+
   test.each(['a table', 'a file'])('plain rows in %s are neither doubled nor lost with the state', async (kind) => {
     const to =
       kind === 'a file'

@@ -25,7 +25,10 @@ export function apiJob(connections, stages, { job = {}, files = {} } = {}) {
   const settings = { name: 'api', retry: { backoff_ms: [1] }, rejects: { max_ratio: 1 }, ...job };
   const project = createProject(files);
   const save = () => project.write('job.yaml', { job: settings, connections, stages });
-  const lines = (id) => project.read(`out/${id}.jsonl`).split('\n').filter(Boolean);
+  const linesIn = (path) => project.read(path).split('\n').filter(Boolean);
+  const earlier = new Map();
+  /** What the last run wrote. */
+  const lines = (id) => linesIn(`out/${id}.jsonl`).slice(earlier.get(`out/${id}.jsonl`));
   const logs = [];
   save();
   return {
@@ -37,7 +40,13 @@ export function apiJob(connections, stages, { job = {}, files = {} } = {}) {
     save,
     /** `onLog` also hears what goes to `logs`. */
     run({ onLog, ...options } = {}) {
-      rmSync(project.path('out'), { recursive: true, force: true });
+      // An appended file stays, since a job loads a missing target from the start.
+      for (const {
+        options: { path, mode },
+      } of stages.filter(({ type, connector }) => type === 'sink' && connector === 'file')) {
+        if (mode === 'append') earlier.set(path, project.exists(path) ? linesIn(path).length : 0);
+        else rmSync(project.path(path), { force: true });
+      }
       return runJob(project.path('job.yaml'), {
         env: {},
         ...options,

@@ -70,7 +70,7 @@ test('rejects and a backlog are told of only above their thresholds', async () =
   await shop.run();
   expect(got).toEqual({});
   shop.write('in/b.csv', 'id,user,amount\n7,fay,-1.00\n');
-  await shop.run();
+  await shop.run({}, 0, { appendAgain: true });
   expect(got.all).toMatchObject([
     { event: 'rejects', stages: [{ stage: 'check', rejected: 2, rows_in: 4 }] },
     { event: 'dlq_backlog', pending: 3 },

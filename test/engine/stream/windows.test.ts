@@ -57,7 +57,8 @@ describe('window_agg in an unbounded job', () => {
     await project.jdfHere(['state', 'reset', 'job.yaml', '--stage', 'read']);
     expect(await project.catchUp()).toMatchObject({ code: 78, stderr: expect.stringContaining('--reload') });
     expect((await project.submit(['--until-idle', '--reload'], { here: true })).code).toBe(0);
-    expect(counted(project)).toEqual([]);
+    await project.catchUp();
+    expect(counted(project)).toEqual(['u 0 2']);
   });
 
   it('rejects only a row from the future, and lets no clock that runs ahead close a window early', async () => {

@@ -14,6 +14,7 @@ import type { History } from './history.js';
 import { appends, locate } from './locate.js';
 import { nextHistory } from './next-history.js';
 import { judgeAppend, paramsDigest } from './repeats.js';
+import type { Verdict } from './repeats.js';
 import { digestOfRows } from './rows-digest.js';
 import type { Append, Replayed } from './target-record.js';
 
@@ -70,12 +71,14 @@ export async function drawUpEntry(
     const target = await locate(run, sessions, sink);
     const rows = isStream ? undefined : await digestOfRows(run.state!, sink.id, sink.output.toJSON());
     const replays = rows && run.key.purpose === 'replay' ? replayedBy(run, rows) : undefined;
-    const append: Append | undefined = rows && !replays ? [run.id, paramsDigest(run), rows] : undefined;
+    const own: Append | undefined = rows && !replays ? [run.id, paramsDigest(run), rows] : undefined;
     const session = await sessions.sink(sink, sink.output, frozenTarget);
-    const reason = replays
-      ? judgeReplay(run, target, replays)
-      : await judgeAppend(run, plan, { target, commit, session, append, deliveries });
-    if (reason !== undefined && !run.follows) run.log.warn(`${target.label} ${reason}, so it is passed over`, sink.id);
+    const verdict: Verdict = replays
+      ? { has: judgeReplay(run, target, replays) }
+      : await judgeAppend(run, plan, { target, commit, session, append: own, deliveries });
+    if (verdict.has && !run.follows) run.log.warn(`${target.label} ${verdict.has}, so it is passed over`, sink.id);
+    const isFirst = verdict.replaces || (target.isVisible && !target.hasRows);
+    const append: Append | undefined = own && isFirst ? [own[0], own[1], own[2], 'first'] : own;
     const { address } = target;
     return {
       address: address.target,
@@ -83,8 +86,8 @@ export async function drawUpEntry(
       follows,
       append,
       replays,
-      replaces,
-      isPassedOver: reason !== undefined,
+      replaces: replaces ?? verdict.replaces,
+      isPassedOver: verdict.has !== undefined,
     };
   });
 }

@@ -29,12 +29,15 @@ async function sampleOf(readBack: ReadBack<SinkSession>, commit: Commit, session
   return stored.map((line) => line.slice(line.indexOf('\t') + 1));
 }
 
-/** How many of the commit's first rows the target has already. */
+/** `first`: all that were looked for, of a commit that has more. */
+export type Overlap = 'none' | 'some' | 'first' | 'all';
+
+/** Which of the commit's rows the target has already. */
 export async function overlapOf(
   readBack: ReadBack<SinkSession>,
   commit: Commit,
   session: SinkSession,
-): Promise<'none' | 'some' | 'all'> {
+): Promise<Overlap> {
   const absent = new Set(await sampleOf(readBack, commit, session));
   const sampled = absent.size;
   for await (const batch of readBack.rows(session, undefined)) {
@@ -42,5 +45,6 @@ export async function overlapOf(
     if (absent.size === 0) break;
   }
   if (absent.size === sampled) return 'none';
-  return absent.size === 0 ? 'all' : 'some';
+  if (absent.size > 0) return 'some';
+  return commit.rows > SAMPLE_ROWS ? 'first' : 'all';
 }

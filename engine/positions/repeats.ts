@@ -11,6 +11,7 @@ import type { Delivery } from './history.js';
 import { appends, locate, shortDigest } from './locate.js';
 import type { Target } from './locate.js';
 import { overlapOf } from './overlap.js';
+import type { Overlap } from './overlap.js';
 import type { Append } from './target-record.js';
 
 export const paramsDigest = ({ key: { params } }: Run): string | null =>
@@ -78,7 +79,7 @@ const wasAbandoned = async ({ store }: Run, id: string): Promise<boolean> =>
 export async function checkParamsAreNew({ run, sessions }: Attempt, plan: Plan): Promise<string | undefined> {
   const sinks = stagesOf(plan, 'sink');
   const earlier: string[] = [];
-  if (run.request.appendAgain || paramsDigest(run) === null) return undefined;
+  if (run.request.appendAgain || run.request.reload || paramsDigest(run) === null) return undefined;
   for (const sink of sinks.filter((each) => appends(each) && readsAgain(run, plan, each))) {
     const target = await locate(run, sessions, sink);
     const id = await runWithSameParams(run, target);
@@ -98,37 +99,60 @@ export interface Pending {
   readonly deliveries: readonly Delivery[];
 }
 
-async function overlap({ target, commit, session }: Pending): ReturnType<typeof overlapOf> {
+async function overlap({ target, commit, session }: Pending): Promise<Overlap> {
   const { readBack } = target.sink.plugin;
   return readBack && target.hasRows ? overlapOf(readBack, commit, session) : 'none';
 }
 
-async function judgeWholeInput(run: Run, pending: Pending): Promise<string | undefined> {
+/** What becomes of a commit that is not simply appended. `has` says why the target needs none of its rows. */
+export type Verdict = { readonly has?: string; readonly replaces?: boolean };
+
+/** Under `--reload`, an input that has changed takes the place of its earlier load, where that is all the target has. */
+async function judgeReload(run: Run, pending: Pending): Promise<Verdict | undefined> {
+  const { target } = pending;
+  const sameParams = await runWithSameParams(run, target);
+  const found = sameParams ? 'some' : await overlap(pending);
+  if (found === 'none') return undefined;
+  const [first, ...later] = target.record.appends;
+  const isOnlyLoad =
+    first?.[1] === paramsDigest(run) && first[3] === 'first' && later.every(([, , rows]) => rows === first[2]);
+  if (isOnlyLoad && target.sink.traits.canReplace && !target.hasOtherWriters) return { replaces: true };
+  if (found === 'all' && first === undefined) return { has: 'has these very rows' };
+  throw refusal(
+    target.sink.id,
+    `${target.label} has some of these rows, among others that this load would not bring back`,
+    'remove the earlier rows of this input from it, and submit with --append-again',
+  );
+}
+
+async function judgeWholeInput(run: Run, pending: Pending): Promise<Verdict | undefined> {
   const { target, append } = pending;
   const { appends: earlier } = target.record;
   const [sameRows] = earlier.findLast(([, , rows]) => rows === append![2]) ?? [];
+  if (sameRows === undefined && run.request.reload) return judgeReload(run, pending);
   const id = sameRows ?? (await runWithSameParams(run, target));
-  const isUnknown = id === undefined && (earlier.length === 0 || target.hasGrown);
-  if (id === undefined && !(isUnknown && (await overlap(pending)) === 'all')) return undefined;
-  const how = `${sameRows || isUnknown ? 'has these very rows' : 'got rows for these parameters'}${id ? ` from run ${id}` : ''}`;
-  if (passesOver(run) || (sameRows && (await wasAbandoned(run, sameRows)))) return how;
-  throw repeated(target, how);
+  const found = id === undefined && (earlier.length === 0 || target.hasGrown) ? await overlap(pending) : 'none';
+  if (found === 'first') throw repeated(target, 'has the first of these rows');
+  if (id === undefined && found !== 'all') return undefined;
+  const has = `${sameRows || !id ? 'has these very rows' : 'got rows for these parameters'}${id ? ` from run ${id}` : ''}`;
+  if (passesOver(run) || (sameRows && (await wasAbandoned(run, sameRows)))) return { has };
+  throw repeated(target, has);
 }
 
-/** Throws for a repeat, or says why the sink is passed over: its target has the rows, which is all that was asked. */
-export async function judgeAppend(run: Run, plan: Plan, pending: Pending): Promise<string | undefined> {
+/** Throws for a repeat, unless the run only has to leave the target right. */
+export async function judgeAppend(run: Run, plan: Plan, pending: Pending): Promise<Verdict> {
   const { target, append, deliveries } = pending;
   const { sink, label } = target;
-  if (run.request.appendAgain || deliveries.some(({ replaces }) => replaces)) return undefined;
-  const reason = readsAgain(run, plan, sink) ? await judgeWholeInput(run, pending) : undefined;
-  if (reason !== undefined) return reason;
+  if (run.request.appendAgain || deliveries.some(({ replaces }) => replaces)) return {};
+  const verdict = readsAgain(run, plan, sink) ? await judgeWholeInput(run, pending) : undefined;
+  if (verdict) return verdict;
   const wasLoaded = Object.keys(target.record.positions).length > 0 || target.record.appends.length === 0;
   const found = wasLoaded && readsKeptInput(run, plan, sink) ? await overlap(pending) : 'none';
-  if (found === 'all' && passesOver(run)) return 'has these very rows';
-  if (found !== 'none') throw repeated(target, `has ${found} of these rows`);
+  if (found === 'all' && passesOver(run)) return { has: 'has these very rows' };
+  if (found !== 'none') throw repeated(target, `has ${found === 'all' ? 'all' : 'some'} of these rows`);
   if (deliveries.some(({ isAhead }) => isAhead)) {
     const [id, , rows] = target.record.appends.at(-1)!;
-    if (rows === append?.[2]) return `has these very rows from run ${id}`;
+    if (rows === append?.[2]) return { has: `has these very rows from run ${id}` };
     throw refusal(sink.id, `${label} has some of these rows from run ${id}, which was abandoned`, RELOAD);
   }
   if (deliveries.some(({ isUnexplained }) => isUnexplained) && (await overlap(pending)) !== 'none') {
@@ -139,5 +163,5 @@ export async function judgeAppend(run: Run, plan: Plan, pending: Pending): Promi
         'or, if equal rows are meant, submit with --append-again',
     );
   }
-  return undefined;
+  return {};
 }

@@ -5,8 +5,8 @@ import type { Secrets } from '../job/secrets.js';
 import { mapText } from '../state/plugin-data.js';
 import type { Position } from './history.js';
 
-/** A run that appended, with digests of its parameters, if it had any, and of its rows. */
-export type Append = readonly [runId: string, params: string | null, rows: string];
+/** A run that appended, with digests of its parameters, if it had any, and of its rows. The `first` found no rows there. */
+export type Append = readonly [runId: string, params: string | null, rows: string, place?: 'first'];
 
 /** A digest of a set of dead letters, the replay that appended from it, and a digest of that replay's rows. */
 export type Replayed = readonly [set: string, runId: string, rows: string];

@@ -365,6 +365,19 @@ describe('an append of a whole input', () => {
     expect(job.ids()).toEqual([1, 1, 2, 2, 3, 3, 11, 12, 13]);
   });
 
+  test('takes the place of its only earlier load under --reload, and never of several', async () => {
+    const job = withEvents([source({ table: 'events' }), table()]);
+    await job.go();
+    job.add(4);
+    await job.go(0, { reload: true });
+    expect(job.ids()).toEqual([1, 2, 3, 4]);
+    job.sql('update events set id = id + 10', 'source.db');
+    await job.go();
+    job.add(15);
+    await job.go(78, { reload: true });
+    expect(job.ids()).toEqual([1, 2, 3, 4, 11, 12, 13, 14]);
+  });
+
   test('is refused for the same parameters, until the target is emptied or the sink allows it', async () => {
     const job = withEvents([DAILY, table()], 1);
     const day = { params: { DAY: '2024-06-01' } };

@@ -35,9 +35,9 @@ export function edgeCase(server, edges) {
     for (const table of ['later', 'fresh']) await createTable(job.source, edges, table);
     for (const table of ['edges', 'later']) await createTable(job.target, edges, table);
     await job.catchUp();
-    // A table that jdf makes has Unicode text in place of a varchar.
+    // A table that jdf makes holds its text as Unicode, and refuses bytes that have no character there.
     const odd = edges.columns.flatMap(([type], index) =>
-      /^varchar.*(?:ascii|cp1250|sjis)/.test(type) ? [` and c${index} is null`] : [],
+      /ascii|cp1250|sjis|cp932/.test(type) ? [` and c${index} is null`] : [],
     );
     await job.source.run(
       `${edges.before ?? ''} insert into later select * from edges; insert into fresh select * from edges where true${odd.join('')}`,

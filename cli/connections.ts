@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { EXIT_CODES, toFault } from '../engine/fault.js';
 import type { Fault } from '../engine/fault.js';
 import { formatTable } from './format.js';
-import { print, printJson, say } from './output.js';
+import { printJson, printResult, say } from './output.js';
 import type { ProjectConnections } from './project-connections.js';
 import { projectOption } from './project-options.js';
 
@@ -39,14 +39,13 @@ async function list(flags: Flags): Promise<void> {
       ({ context }) => ({ address: Object.entries(context.connection).find(([key]) => ADDRESS_KEY.test(key))?.[1] }),
       (error: Error) => ({ problem: error.message }),
     );
-    const address =
-      'address' in found && found.address !== undefined ? connections.redact(String(found.address)) : null;
+    const address = 'address' in found && found.address !== undefined ? String(found.address) : null;
     listed.push({ name, connector, address, problem: 'problem' in found ? found.problem : null });
   }
   if (flags.json) printJson({ connections: listed });
   else
-    print(
-      formatTable(listed.map(({ name, connector, address, problem }) => [name, connector, address ?? problem ?? ''])),
+    printResult(listed, (shown) =>
+      formatTable(shown.map(({ name, connector, address, problem }) => [name, connector, address ?? problem ?? ''])),
     );
 }
 
@@ -56,17 +55,10 @@ async function testOne(connections: ProjectConnections, name: string): Promise<O
     const { plugin, context } = await connections.open(name, AbortSignal.timeout(TEST_TIMEOUT_MS));
     if (!plugin.test)
       return { name, connector, status: 'untested', message: 'this connector has no test; try validate --connect' };
-    return { name, connector, status: 'ok', message: connections.redact((await plugin.test(context)) ?? '') };
+    return { name, connector, status: 'ok', message: (await plugin.test(context)) ?? '' };
   } catch (error) {
     const { kind, message, hint } = toFault(error);
-    return {
-      name,
-      connector,
-      status: 'failed',
-      kind,
-      message: connections.redact(message),
-      hint: hint && connections.redact(hint),
-    };
+    return { name, connector, status: 'failed', kind, message, hint };
   }
 }
 
@@ -79,9 +71,9 @@ async function test(names: readonly string[], flags: Flags): Promise<void> {
   // 75 says that trying again may work, so it needs every failure to be a passing one.
   if (kinds.length > 0) process.exitCode = EXIT_CODES[kinds.find((kind) => kind !== 'passing') ?? 'passing'];
   if (flags.json) return printJson({ connections: outcomes });
-  print(
+  printResult(outcomes, (shown) =>
     formatTable(
-      outcomes.map(({ name, connector, status, message, hint }) => [
+      shown.map(({ name, connector, status, message, hint }) => [
         name,
         connector,
         status,

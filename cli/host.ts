@@ -3,13 +3,13 @@ import { createRequire } from 'node:module';
 import type { RunHost } from '../engine/run/run-request.js';
 import * as testing from '../testing.js';
 import { builtins } from './builtins.js';
-import { hideFromStrayOutput } from './stray-output.js';
+import { hideSecrets } from './known-secrets.js';
 import { startTelemetry } from './telemetry.js';
 
 export const host: RunHost = {
   builtins,
   api,
-  onSecrets: hideFromStrayOutput,
+  onSecrets: hideSecrets,
   startTelemetry,
   testing,
   laneFile: createRequire(import.meta.url).resolve('#lane-entry'),

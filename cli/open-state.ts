@@ -52,6 +52,7 @@ async function jobNamed(name: string, store: StateStore, { root }: Project): Pro
 }
 
 async function opened<T>(project: Project, action: (store: StateStore) => Promise<T>): Promise<T> {
+  host.onSecrets?.(project.secrets);
   const store = await StateStore.open(project, host);
   try {
     return await action(store);

@@ -1,16 +1,12 @@
-// How commands write: results to stdout, everything else to stderr.
+// How commands write: results to stdout, everything else to stderr. Secrets are hidden here, so no caller has to.
 import type { Problem } from '../engine/job/diagnostics.js';
-import { printable } from './format.js';
+import { formatProblem } from '../engine/job/format-problem.js';
+import { mapMessages } from '../engine/job/messages.js';
+import { formatFailure, printable } from './format.js';
+import { hideInData, hideInJson, hideInMessage } from './known-secrets.js';
 
 /** The lines of progress that stand at the foot of the terminal. */
 let passingLines = 0;
-
-let hide = (text: string): string => text;
-
-/** From here on, all that is written passes through `filter`. */
-export function filterOutput(filter: typeof hide): void {
-  hide = filter;
-}
 
 /** Shows lines on stderr, a terminal, until anything else is written. None may be wider than the terminal. */
 export function showPassing(lines: readonly string[]): void {
@@ -19,32 +15,45 @@ export function showPassing(lines: readonly string[]): void {
   if (erase || lines.length > 0) process.stderr.write(erase + lines.map((line) => `${line}\n`).join(''));
 }
 
-/** Text as it is, such as what a plugin printed. */
+/** Text with its own line ends and control characters, such as what a plugin printed. */
 export function writeStderr(text: string): void {
   showPassing([]);
-  process.stderr.write(text);
+  process.stderr.write(hideInMessage(text));
 }
 
+/** Names and rows, in which only credentials are hidden. */
 export function print(text: string, stream: NodeJS.WritableStream = process.stdout): void {
   showPassing([]);
-  stream.write(`${printable(hide(text))}\n`);
+  stream.write(`${printable(hideInData(text))}\n`);
 }
 
-export function say(text: string): void {
-  print(text, process.stderr);
+/** A result that has messages. They are hidden before `format` aligns or cuts them. */
+export function printResult<T>(result: T, format: (result: T) => string, stream?: NodeJS.WritableStream): void {
+  print(format(mapMessages(result, hideInMessage)), stream);
 }
 
-const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
+/** A message, after names that are shown as they are. */
+export function say(message: string, names = ''): void {
+  print(names + hideInMessage(message), process.stderr);
+}
+
+export function sayFailure(failure: Parameters<typeof formatFailure>[0]): void {
+  printResult(failure, formatFailure, process.stderr);
+}
+
+export function sayProblem(problem: Problem): void {
+  printResult(problem, formatProblem, process.stderr);
+}
 
 /** One line of JSON that is already text, as rows with exact numbers are. */
 export function printJsonText(json: string, stream: NodeJS.WritableStream = process.stdout): void {
   showPassing([]);
-  stream.write(`${json.replaceAll(JSON_STRING, (text) => JSON.stringify(hide(JSON.parse(text) as string)))}\n`);
+  stream.write(`${hideInJson(json)}\n`);
 }
 
 /** One line of JSON. Its keys are snake_case. */
 export function printJson(value: unknown, stream?: NodeJS.WritableStream): void {
-  printJsonText(JSON.stringify(value), stream);
+  printJsonText(JSON.stringify(mapMessages(value, hideInMessage)), stream);
 }
 
 export function problemJson({ caret: _caret, ...problem }: Problem): object {

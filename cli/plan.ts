@@ -1,9 +1,8 @@
 import { Option } from 'commander';
 import type { Command } from 'commander';
-import { formatProblem } from '../engine/job/format-problem.js';
 import type { PlanDescription, StageDescription } from '../engine/plan/describe-plan.js';
 import { counted, formatDuration, formatSize, formatTable } from './format.js';
-import { print, printJson, problemJson, say } from './output.js';
+import { print, printJson, problemJson, sayProblem } from './output.js';
 import { paramOption } from './param-option.js';
 import type { Params } from './param-option.js';
 
@@ -98,7 +97,7 @@ async function showPlan(file: string, { param, format, mermaid, json }: Flags): 
     import('./host.js'),
   ]);
   const { job, valid, problems, plan } = await examineJob(host, file, { params: param, catalog: false });
-  for (const problem of problems) if (!json && problem.severity !== 'unchecked') say(formatProblem(problem));
+  for (const problem of problems) if (!json && problem.severity !== 'unchecked') sayProblem(problem);
   if (!valid) process.exitCode = 78;
   const description = valid ? describePlan(plan!) : undefined;
   if (json) printJson({ job, valid, ...description, problems: problems.map(problemJson) });

@@ -9,8 +9,8 @@ import * as dlq from './dlq.js';
 import * as drill from './drill.js';
 import * as infer from './infer.js';
 import * as init from './init.js';
-import { formatFailure } from './format.js';
-import { say } from './output.js';
+import { startHiding } from './known-secrets.js';
+import { sayFailure } from './output.js';
 import * as plan from './plan.js';
 import * as preview from './preview.js';
 import * as runs from './runs.js';
@@ -62,13 +62,14 @@ export function createProgram(): Command {
 
 /** Runs the command that `args` name, and sets `process.exitCode`. Never throws. */
 export async function runCommand(args: readonly string[]): Promise<void> {
+  startHiding();
   try {
     await createProgram().parseAsync(args, { from: 'user' });
   } catch (error) {
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : WRONG_USAGE;
     else {
       const fault = toFault(error);
-      say(formatFailure(fault));
+      sayFailure(fault);
       process.exitCode = EXIT_CODES[fault.kind];
     }
   }

@@ -51,10 +51,6 @@ export class ProjectConnections {
     return this.#loaded.connectionNames;
   }
 
-  redact(text: string): string {
-    return this.#loaded.secrets.redact(text);
-  }
-
   get(name: string): Connection {
     const connection = this.#loaded.connection(name);
     if (connection) return connection;
@@ -80,7 +76,7 @@ export class ProjectConnections {
       const errors = this.#diagnostics.problems.filter(({ severity }) => severity === 'error');
       throw asError(errors.find((problem) => problem.file === file && problem.line >= line) ?? errors[0]!);
     }
-    const tell = (message: string): void => say(secrets.redact(message));
+    const tell = (message: string): void => say(message);
     const log = { info: tell, warn: tell };
     const secret = (value: string): void => secrets.add(value);
     return {

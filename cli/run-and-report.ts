@@ -8,7 +8,7 @@ import { host } from './host.js';
 import type { Interrupt } from './interrupt.js';
 import type { LogOptions } from './log-options.js';
 import { createNarrator } from './report/narrator.js';
-import { print, printJson } from './output.js';
+import { print, printJson, printResult } from './output.js';
 import { formatSummary, resultJson } from './report/run-report.js';
 
 export interface Reporting extends LogOptions {
@@ -64,7 +64,7 @@ export async function runAndReport(
     return result;
   }
   if (json) printJson(resultJson(result), results);
-  else if (result.runId !== null) print(formatSummary(result), results);
+  else if (result.runId !== null) printResult(result, formatSummary, results);
   narrator.end(result);
   return result;
 }

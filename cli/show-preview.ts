@@ -1,13 +1,12 @@
-import { formatProblem } from '../engine/job/format-problem.js';
 import { formatOrigin } from '../engine/dlq/letter.js';
 import { previewJob } from '../engine/run/preview-job.js';
 import type { PreviewedOutput } from '../engine/run/preview-job.js';
 import { ConfigError, didYouMean, stringifyJson, textWriter, typeLabel } from '../sdk/index.js';
 import type { Column, Value } from '../sdk/index.js';
-import { counted, formatFailure, formatTable } from './format.js';
+import { counted, formatTable } from './format.js';
 import { host } from './host.js';
 import { Interrupt } from './interrupt.js';
-import { print, printJsonText, problemJson, say } from './output.js';
+import { print, printJsonText, problemJson, sayFailure, sayProblem } from './output.js';
 import type { Params } from './param-option.js';
 import { sayLogEntry } from './report/narrator.js';
 
@@ -76,8 +75,8 @@ export async function showPreview(file: string, { param, stage, rows, sample, js
     );
     return;
   }
-  for (const problem of problems) say(formatProblem(problem));
-  if (error) return say(formatFailure(error));
+  for (const problem of problems) sayProblem(problem);
+  if (error) return sayFailure(error);
   const refused = rejects.map(
     ({ stage: id, origin, column, reason }) =>
       `  ${id}: ${origin ? `${formatOrigin(origin)}: ` : ''}${column === undefined ? '' : `column "${column}": `}${reason}`,

@@ -2,36 +2,23 @@
 import { Console } from 'node:console';
 import { Writable } from 'node:stream';
 import { EXIT_CODES, FaultError, toFault } from '../engine/fault.js';
-import type { Secrets } from '../engine/job/secrets.js';
-import { formatFailure } from './format.js';
-import { filterOutput, say, writeStderr } from './output.js';
+import { sayFailure, writeStderr } from './output.js';
 import { isExporting } from './telemetry.js';
-
-/** Undefined in the library, where the process is the caller's. */
-let known: WeakRef<Secrets>[] | undefined;
 
 type Stop = (exitCode: number, reason: FaultError) => void;
 let stopRun: Stop | undefined;
 
-const hiding =
-  (method: 'redact' | 'redactData') =>
-  (text: string): string =>
-    known!.reduce((rest, secrets) => secrets.deref()?.[method](rest) ?? rest, text);
-const redact = hiding('redact');
-
-/** From here on, what plugins print with `console` goes to stderr, and nothing that a command writes holds a credential. */
+/** From here on, what plugins print with `console` goes to stderr. */
 export function guardProcess(): void {
-  known = [];
-  filterOutput(hiding('redactData'));
   const stderr = new Writable({
     decodeStrings: false,
-    write: (text, _encoding, done) => (writeStderr(redact(String(text))), done()),
+    write: (text, _encoding, done) => (writeStderr(String(text)), done()),
   });
   globalThis.console = new Console(stderr);
   process.on('uncaughtException', (error) => {
     const hint = 'a plugin must await every promise that it starts; submit the job again to resume it';
-    const fault = { message: redact(`nothing caught this: ${toFault(error).message}`), hint };
-    say(formatFailure(fault));
+    const fault = { message: `nothing caught this: ${toFault(error).message}`, hint };
+    sayFailure(fault);
     if (!isExporting() || !stopRun) process.exit(EXIT_CODES.permanent);
     // After a passing fault the run can be resumed, as after any other sudden end.
     stopRun(EXIT_CODES.permanent, new FaultError({ kind: 'passing', message: fault.message }));
@@ -41,8 +28,4 @@ export function guardProcess(): void {
 /** A run that is traced is stopped by `stop` after an error that nobody catches, so that its spans still go out. */
 export function onStrayError(stop: Stop): void {
   stopRun = stop;
-}
-
-export function hideFromStrayOutput(secrets: Secrets): void {
-  known &&= [...known.filter((each) => each.deref()), new WeakRef(secrets)];
 }

@@ -2,6 +2,7 @@
 import type { NodeSDK } from '@opentelemetry/sdk-node';
 import type { Project, TelemetrySettings } from '../engine/job/job.js';
 import { within } from '../engine/runtime/abort.js';
+import { hideSecrets } from './known-secrets.js';
 import { say } from './output.js';
 
 const FLUSH_MS = 2000;
@@ -67,11 +68,11 @@ export function logTelemetryWith(warn: (text: string) => void): void {
   warnOf = warn;
 }
 
-async function startSdk(variables: Variables, { secrets }: Project): NonNullable<typeof started> {
+async function startSdk(variables: Variables): NonNullable<typeof started> {
   let hasWarned = false;
   function warn(error: unknown): void {
     const { message, code } = error as NodeJS.ErrnoException;
-    if (!hasWarned) warnOf(`telemetry was not exported: ${secrets.redact(message || code || String(error))}`);
+    if (!hasWarned) warnOf(`telemetry was not exported: ${message || code || String(error)}`);
     hasWarned = true;
   }
   try {
@@ -100,7 +101,10 @@ async function startSdk(variables: Variables, { secrets }: Project): NonNullable
 export async function startTelemetry(project: Project): Promise<void> {
   if (version === undefined || project.telemetry === 'off') return;
   const variables = variablesFor(process.env, project.telemetry);
-  if (variables) await (started ??= startSdk(variables, project));
+  if (variables) {
+    hideSecrets(project.secrets);
+    await (started ??= startSdk(variables));
+  }
 }
 
 async function flush(): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { print, printJson, say } from './output.js';
+import { print, printJson, sayProblem } from './output.js';
 import { projectOption } from './project-options.js';
 
 export function register(program: Command): void {
@@ -11,11 +11,10 @@ export function register(program: Command): void {
     .option('--json', 'print the result as JSON')
     .action(async (files: string[], { project, json }: { project?: string; json?: boolean }) => {
       const { writeTypes } = await import('./types/write-types.js');
-      const { formatProblem } = await import('../engine/job/format-problem.js');
       const { types, problems } = writeTypes(project ?? '.', files);
       if (problems.some(({ severity }) => severity === 'error')) process.exitCode = 78;
       if (json) return printJson({ types, problems });
-      for (const problem of problems) say(formatProblem(problem));
+      for (const problem of problems) sayProblem(problem);
       for (const { file, type, changed } of types) print(`${changed ? 'wrote' : 'kept '} ${file} (${type})`);
     });
 }

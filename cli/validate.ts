@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
-import { formatProblem } from '../engine/job/format-problem.js';
 import { counted } from './format.js';
-import { print, printJson, problemJson, say } from './output.js';
+import { print, printJson, problemJson, sayProblem } from './output.js';
 import { paramOption } from './param-option.js';
 import type { Params } from './param-option.js';
 
@@ -28,7 +27,7 @@ export function register(program: Command): void {
             continue;
           }
           for (const problem of problems)
-            say(problem.severity === 'unchecked' ? formatProblem({ ...problem, source: '' }) : formatProblem(problem));
+            sayProblem(problem.severity === 'unchecked' ? { ...problem, source: '' } : problem);
           const errors = problems.filter(({ severity }) => severity === 'error').length;
           print(valid ? `${file} is valid` : `${file} has ${counted(errors, 'problem')}`);
         }

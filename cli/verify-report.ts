@@ -3,10 +3,10 @@ import { KINDS } from '../engine/verify/findings.js';
 import type { ListedRow, TargetReport } from '../engine/verify/report.js';
 import { verifyJob } from '../engine/verify/verify-job.js';
 import type { Verified } from '../engine/verify/verify-job.js';
-import { counted, formatCount, formatFailure } from './format.js';
+import { counted, formatCount } from './format.js';
 import { host } from './host.js';
 import { Interrupt } from './interrupt.js';
-import { print, printJson, say } from './output.js';
+import { printJson, printResult, sayFailure } from './output.js';
 import type { Params } from './param-option.js';
 import { sayLogEntry } from './report/narrator.js';
 
@@ -89,13 +89,11 @@ export async function showVerified(file: string, { param, table, repair, json }:
   const { job, targets, failures } = verified;
   const exitCode = (process.exitCode = interrupt.exitCode ?? exitCodeOf(verified));
   if (json) return printJson({ job, exit_code: exitCode, targets: targets.map(targetJson), errors: failures });
-  for (const target of targets) print(formatTarget(target));
+  for (const target of targets) printResult(target, formatTarget);
   for (const failure of failures)
-    say(
-      formatFailure({
-        ...failure,
-        message: (failure.table === undefined ? '' : `${failure.table}: `) + failure.message,
-      }),
-    );
-  if (targets.length + failures.length === 0) say(formatFailure({ message: 'the job has no target to verify' }));
+    sayFailure({
+      ...failure,
+      message: (failure.table === undefined ? '' : `${failure.table}: `) + failure.message,
+    });
+  if (targets.length + failures.length === 0) sayFailure({ message: 'the job has no target to verify' });
 }

@@ -16,7 +16,7 @@ export type Fault = {
   readonly exhausted?: boolean;
 };
 
-export type Worded = Pick<Fault, 'message' | 'hint' | 'stack'>;
+type Worded = Pick<Fault, 'message' | 'hint' | 'stack'>;
 
 /** A copy with each of its texts changed. */
 export function reworded<T extends Worded>(worded: T, change: (text: string) => string): T {

@@ -5,7 +5,6 @@ import { replayLetters } from '../../engine/dlq/replay.js';
 import type { ReplayOutcome } from '../../engine/dlq/replay.js';
 import { countPending } from '../../engine/dlq/view.js';
 import { EXIT_CODES } from '../../engine/fault.js';
-import { formatProblem } from '../../engine/job/format-problem.js';
 import { stagesOf } from '../../engine/plan/plan.js';
 import { filterOf } from './view.js';
 import type { DlqOptions } from '../dlq.js';
@@ -13,7 +12,7 @@ import { counted, formatFailure, formatParams } from '../format.js';
 import { host } from '../host.js';
 import { Interrupt } from '../interrupt.js';
 import { withState } from '../open-state.js';
-import { print, printJson, say } from '../output.js';
+import { print, printJson, say, sayFailure, sayProblem } from '../output.js';
 import { sayLogEntry } from '../report/narrator.js';
 import { worstExitCode } from '../run-and-report.js';
 import { formatSummary, resultJson } from '../report/run-report.js';
@@ -73,10 +72,9 @@ export function replay(given: string, options: DlqOptions): Promise<void> {
     })) {
       outcomes.push(outcome);
       const { result } = outcome;
-      for (const problem of result?.problems.filter(({ severity }) => severity === 'error') ?? [])
-        say(formatProblem(problem));
+      for (const problem of result?.problems.filter(({ severity }) => severity === 'error') ?? []) sayProblem(problem);
       if (result?.runId && !json) print(`${formatSummary(result)}\n`, results);
-      if (result?.error) say(formatFailure(result.error));
+      if (result?.error) sayFailure(result.error);
     }
     const pending = await countPending(state.store, state.project.home, name);
     if (json) printJson({ job: name, dry_run: dryRun, pending, steps: outcomes.map(outcomeJson) }, results);

@@ -1,11 +1,9 @@
 import { EXIT_CODES, FaultError } from '../../engine/fault.js';
-import { formatProblem } from '../../engine/job/format-problem.js';
-import type { Job } from '../../engine/job/job.js';
 import { withScratchHome } from '../../engine/run/scratch-run.js';
 import { DataError } from '../../sdk/index.js';
 import { counted } from '../format.js';
 import { Interrupt } from '../interrupt.js';
-import { print, printJson, say } from '../output.js';
+import { print, printJson, printResult, sayProblem } from '../output.js';
 import type { Params } from '../param-option.js';
 import { sayLogEntry } from '../report/narrator.js';
 import { drillSample } from './drill-sample.js';
@@ -37,17 +35,12 @@ function formatLeg({ run, table, injected, rejected, rows, differences, error }:
 
 async function drillIn(home: string, file: string, flags: DrillFlags, interrupt: Interrupt): Promise<void> {
   const [{ param: params, ignore = [], json }, { signal }] = [flags, interrupt];
-  let job: Job | undefined;
-  const onValid = (plan: { job: Job }): void => {
-    job = plan.job;
-    interrupt.listen();
-  };
   const { result, samples } = await takeSample(
     file,
-    { params, signal, onValid, onLog: sayLogEntry },
+    { params, signal, onValid: () => interrupt.listen(), onLog: sayLogEntry },
     { home, rows: flags.sample },
   );
-  for (const problem of result.problems) say(formatProblem(problem));
+  for (const problem of result.problems) sayProblem(problem);
   if (result.error) throw new FaultError(result.error);
 
   const taken = samples.flatMap((sample) =>
@@ -75,8 +68,8 @@ async function drillIn(home: string, file: string, flags: DrillFlags, interrupt:
   for (const sample of samples) {
     for await (const leg of drillSample({ file, params, sample, stamp }, { ignore, signal })) {
       if (signal.aborted) return void (process.exitCode = interrupt.exitCode);
-      runs.push({ ...leg, differences: leg.differences.map((line) => job!.secrets.redact(line)) });
-      if (!json) print(formatLeg(runs.at(-1)!));
+      runs.push(leg);
+      if (!json) printResult(leg, formatLeg);
     }
   }
   const failure = runs.find(({ run, error }) => run === 'clean' && error)?.error;

@@ -1,7 +1,6 @@
 import type { ConnectionOptions } from '../../connectors/jdbc/connection.js';
 import { Pool } from '../../connectors/jdbc/pool.js';
 import { describeInput, discoverColumns } from '../../connectors/jdbc/read/input.js';
-import { FaultError, toFault } from '../../engine/fault.js';
 import { ConfigError } from '../../sdk/index.js';
 import type { Draft } from './draft.js';
 import type { Params } from '../param-option.js';
@@ -54,9 +53,6 @@ export async function draftTable({ table, query, connection, project = '.', para
       });
       return { options, columns, notes };
     });
-  } catch (error) {
-    const fault = toFault(error);
-    throw new FaultError({ ...fault, message: connections.redact(fault.message) });
   } finally {
     await pool.leave();
   }

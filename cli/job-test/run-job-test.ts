@@ -106,10 +106,8 @@ function differencesOf(
 export function runJobTest(test: JobTest, signal: AbortSignal, onValid: () => void): Promise<Outcome> {
   const diagnostics = new Diagnostics();
   const written = new Map<string, Written>();
-  let redact = (text: string): string => text;
 
   function adaptJob(job: Job, home: string): Job {
-    redact = (text) => job.secrets.redact(text);
     checkStageIds(test, job, diagnostics);
     // A few rows, most of them bad on purpose, would break any budget.
     const settings =
@@ -150,8 +148,7 @@ export function runJobTest(test: JobTest, signal: AbortSignal, onValid: () => vo
     });
     const found = differencesOf(test, result, written, diagnostics);
     // A misspelt column in an input shows only as a warning.
-    const differences =
-      found.length === 0 ? [] : [...found, ...result.warnings.map((text) => `warning: ${text}`)].map(redact);
+    const differences = found.length === 0 ? [] : [...found, ...result.warnings.map((text) => `warning: ${text}`)];
     const problems = [...result.problems.filter(({ severity }) => severity === 'error'), ...diagnostics.problems];
     return { problems, differences: problems.length > 0 ? [] : differences };
   });

@@ -8,7 +8,7 @@ import { findRoot } from '../../engine/job/load-project.js';
 import { ConfigError } from '../../sdk/index.js';
 import { counted } from '../format.js';
 import { Interrupt } from '../interrupt.js';
-import { print, printJson, problemJson } from '../output.js';
+import { print, printJson, printResult, problemJson } from '../output.js';
 import { runChild } from '../run-child.js';
 import { runJobTest } from './run-job-test.js';
 import type { Outcome } from './run-job-test.js';
@@ -89,7 +89,7 @@ export async function runTests(paths: readonly string[], flags: TestFlags): Prom
     for await (const result of resultsOf(path, flags, interrupt)) {
       if (interrupt.signal.aborted) return void (process.exitCode = interrupt.exitCode);
       results.push(result);
-      if (!flags.json) print(formatResult(result));
+      if (!flags.json) printResult(result, formatResult);
     }
   }
   if (results.length === 0) {

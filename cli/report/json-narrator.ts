@@ -3,7 +3,7 @@ import { pino } from 'pino';
 import { formatDuration } from '../format.js';
 import { periodic } from './narrator.js';
 import type { Narrator } from './narrator.js';
-import { problemJson } from '../output.js';
+import { printJson, problemJson } from '../output.js';
 import { formatProgressLine } from './profile-report.js';
 import { formatUnusual } from './run-report.js';
 import { logTelemetryWith } from '../telemetry.js';
@@ -16,7 +16,7 @@ export function jsonNarrator(quiet: boolean): Narrator {
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
     },
-    process.stderr,
+    { write: (line) => printJson(JSON.parse(line), process.stderr) },
   );
   logTelemetryWith((text) => root.warn(text));
   let logger = root;

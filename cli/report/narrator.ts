@@ -2,16 +2,14 @@
 import { styleText } from 'node:util';
 import { displayWidth } from '../../engine/display-width.js';
 import type { Problem } from '../../engine/job/diagnostics.js';
-import { formatProblem } from '../../engine/job/format-problem.js';
 import { stagesOf } from '../../engine/plan/plan.js';
 import type { DraftPlan } from '../../engine/plan/plan.js';
 import type { RunRequest } from '../../engine/run/run-request.js';
 import type { RunResult } from '../../engine/run/run-result.js';
 import type { LogEntry } from '../../engine/runtime/run-log.js';
 import type { RunProfile } from '../../engine/telemetry/profile.js';
-import { formatFailure } from '../format.js';
 import type { LogOptions } from '../log-options.js';
-import { say, showPassing, writeStderr } from '../output.js';
+import { print, say, sayFailure, sayProblem, showPassing, writeStderr } from '../output.js';
 import { formatProgress, formatProgressLine } from './profile-report.js';
 
 const LINE_EVERY_MS = { first: 5000, longest: 60_000 };
@@ -28,7 +26,7 @@ export interface Narrator {
 
 export function sayLogEntry({ level, stage, text }: LogEntry): void {
   if (level === 'print') writeStderr(text);
-  else say(`${level === 'warn' ? 'warning: ' : ''}${stage === undefined ? '' : `${stage}: `}${text}`);
+  else say(text, `${level === 'warn' ? 'warning: ' : ''}${stage === undefined ? '' : `${stage}: `}`);
 }
 
 /** Lets a report through now and then, and more rarely as the run goes on. */
@@ -65,14 +63,14 @@ function drawProgress(profile: RunProfile, name: string): void {
 
 function textNarrator(quiet: boolean): Narrator {
   let isLive = process.stderr.isTTY && process.env.TERM !== 'dumb';
-  const sayLine = periodic((profile, run) => say(`${nameOf(run)}: ${formatProgressLine(profile)}`));
+  const sayLine = periodic((profile, run) => print(`${nameOf(run)}: ${formatProgressLine(profile)}`, process.stderr));
   return {
     begin(plan) {
       // Rows that a sink prints, itself or through a pipe, would land inside the table.
       if (stagesOf(plan, 'sink').some(({ traits }) => traits.delivery === 'immediate')) isLive = false;
     },
     log: (entry) => void (quiet && entry.level === 'info' ? undefined : sayLogEntry(entry)),
-    problem: (problem) => say(formatProblem(problem)),
+    problem: sayProblem,
     progress(profile, run) {
       if (quiet) return;
       if (isLive) drawProgress(profile, nameOf(run));
@@ -80,7 +78,7 @@ function textNarrator(quiet: boolean): Narrator {
     },
     end({ error }) {
       showPassing([]);
-      if (error) say(formatFailure(error));
+      if (error) sayFailure(error);
     },
   };
 }

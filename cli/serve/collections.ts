@@ -5,6 +5,7 @@ import { emptyMapping } from '../../engine/job/yaml-node.js';
 import { Schedule } from '../../engine/triggers/schedule.js';
 import type { Servable } from '../../engine/triggers/served-job.js';
 import type { CronTrigger } from '../../engine/triggers/trigger.js';
+import { hideSecrets } from '../known-secrets.js';
 
 export const BASE = 'conf/base.yaml';
 
@@ -27,6 +28,7 @@ function triggerOf({ cron, timezone, full }: Collection): CronTrigger {
 /** The catalog's scheduled collections, as `catalog/CONNECTION`, which no job can be named. Throws base.yaml's mistakes. */
 export async function scheduledCollections(root: string): Promise<Servable[]> {
   const { schedules, project } = await loadCatalogSettings(root);
+  hideSecrets(project.secrets);
   return [...new Set(schedules.map(({ connection }) => connection))].map((name) => ({
     name: `catalog/${name}`,
     file: BASE,

@@ -4,11 +4,13 @@ import { isIPv6 } from 'node:net';
 import type { AddressInfo } from 'node:net';
 import { createAdaptorServer } from '@hono/node-server';
 import { Hono } from 'hono';
+import type { MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { HTTPException } from 'hono/http-exception';
 import { secureHeaders } from 'hono/secure-headers';
 import { toFault } from '../../engine/fault.js';
 import { ConfigError, PassingError } from '../../sdk/index.js';
+import { hideInData, hideInJson, hideInMessage } from '../known-secrets.js';
 import { refuse, sameSiteOnly, tokenOnly } from './guards.js';
 import type { Access } from './guards.js';
 
@@ -20,10 +22,21 @@ export interface Routes {
   readonly guarded: readonly Hono[];
 }
 
-/** What a route throws is answered as `{error: {message, hint}}`, with secrets taken out. */
-export function guardedApp(access: Access, routes: Routes, redact: (text: string) => string): Hono {
+/** Hides secrets in every answer but the console's own files. All of a refusal is a message. */
+const hidingSecrets: MiddlewareHandler = async (context, next) => {
+  await next();
+  const { res } = context;
+  const [type] = /^(?:application\/json|text\/plain)/.exec(res.headers.get('content-type') ?? '') ?? [];
+  if (type === undefined || res.body === null) return;
+  const [text, hide] = [await res.text(), res.ok ? hideInData : hideInMessage];
+  context.res = new Response(type === 'text/plain' ? hide(text) : hideInJson(text, hide), res);
+};
+
+/** What a route throws is answered as `{error: {message, hint}}`. */
+export function guardedApp(access: Access, routes: Routes): Hono {
   const app = new Hono();
   app.use(
+    hidingSecrets,
     secureHeaders({
       strictTransportSecurity: false,
       // With no referrer at all, a browser sends its own page's posts with "Origin: null".
@@ -44,15 +57,9 @@ export function guardedApp(access: Access, routes: Routes, redact: (text: string
   for (const group of routes.guarded) app.route('/', group);
   app.notFound((context) => refuse(context, 404, 'there is no such page'));
   app.onError((error, context) => {
-    if (error instanceof HTTPException)
-      return context.json({ error: { message: redact(error.message) } }, error.status);
+    if (error instanceof HTTPException) return context.json({ error: { message: error.message } }, error.status);
     const { kind, message, hint } = toFault(error);
-    return refuse(
-      context,
-      kind === 'passing' ? 503 : kind === 'config' ? 400 : 500,
-      redact(message),
-      hint && redact(hint),
-    );
+    return refuse(context, kind === 'passing' ? 503 : kind === 'config' ? 400 : 500, message, hint);
   });
   return app;
 }

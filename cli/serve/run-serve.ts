@@ -58,15 +58,14 @@ export function runServe(given: readonly string[], options: ServeOptions): Promi
   checkAccess(access);
   const named = namedFiles(given, options.project);
   return withState(named[0], options, async ({ project, store }) => {
-    const redact = (text: string): string => project.secrets.redact(text);
-    const log = (line: string): void => say(`${new Date().toISOString()} ${redact(line)}`);
+    const log = (line: string): void => say(line, `${new Date().toISOString()} `);
     const children = new Children(project.root, { ...env, JDF_HOME: project.home }, log);
     const stopping = stopOnSignals(children, options.drain, log);
     const serving = { project, store, children, stopping, log };
     const scheduler = new Scheduler(serving, new DefinitionFiles(project.root, named), options.maxRuns);
     // Read first, so that no webhook is refused for being early; run last, so that a port in use starts nothing.
     if (options.triggers) await scheduler.readFiles();
-    const listener = await listen(guardedApp(access, routesOf(serving, scheduler), redact), options.host, options.port);
+    const listener = await listen(guardedApp(access, routesOf(serving, scheduler)), options.host, options.port);
     if (options.triggers) {
       process.on('SIGHUP', () => scheduler.reload());
       await scheduler.round();

@@ -48,7 +48,7 @@ export async function notifyOfCollections(
   await Promise.all(
     notify.map(async ({ url, format, on }, index) => {
       for (const notice of notices.filter(({ event }) => on.includes(event))) {
-        const failure = await post(url, messageOf(notice, format), AbortSignal.timeout(DEADLINE_MS));
+        const failure = await post(url, messageOf(notice, format), secrets, AbortSignal.timeout(DEADLINE_MS));
         if (failure) log(`webhook ${index + 1} (${format}) was not told of the ${notice.event}: ${failure}`);
       }
     }),

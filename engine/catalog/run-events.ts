@@ -39,7 +39,7 @@ export function runEvents(
   const { project, secrets } = job;
   const { url, namespace, api_key: key } = project.openLineage!;
   const warn = (reason: string): undefined =>
-    void onLog?.({ level: 'warn', text: `an OpenLineage event was not sent: ${secrets.redact(reason)}` });
+    void onLog?.({ level: 'warn', text: `an OpenLineage event was not sent: ${reason}` });
 
   async function graphOf(tables: readonly (string | undefined)[]): Promise<LineageGraph> {
     const surveying = { planner, lookup: await CatalogLookup.open(store.catalog), diagnostics: new Diagnostics() };
@@ -52,6 +52,7 @@ export function runEvents(
     const failure = await post(
       url,
       event,
+      secrets,
       AbortSignal.timeout(DEADLINE_MS),
       key ? { authorization: `Bearer ${key}` } : {},
     );

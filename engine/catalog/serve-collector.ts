@@ -5,7 +5,7 @@ import type { CatalogField, CatalogTable, Collected, Collector } from '../../sdk
 import { withoutSecrets } from '../commit/stage-record.js';
 import { toFault } from '../fault.js';
 import { checkOptions } from '../job/check-options.js';
-import type { Secrets } from '../job/secrets.js';
+import { Secrets } from '../job/secrets.js';
 import { findPlugins } from '../plan/project-plugins.js';
 import { Registry } from '../plan/registry.js';
 import type { Host } from '../plan/registry.js';
@@ -37,11 +37,11 @@ function redacted(entry: Collected, secrets: Secrets): Collected {
 }
 
 export async function serveCollector(host: Host, request: CollectorRequest, signal: AbortSignal): Promise<void> {
-  let redact = (text: string): string => text;
+  let known = new Secrets();
   try {
     const { project, sources, diagnostics } = await loadCatalogSettings(request.root);
     const { secrets, root, home } = project;
-    redact = (text) => secrets.redact(text);
+    known = secrets;
     host.onSecrets?.(secrets);
     const source = sources.find(({ name }) => name === request.name)!;
     const registry = new Registry(host, root);
@@ -65,7 +65,7 @@ export async function serveCollector(host: Host, request: CollectorRequest, sign
     const address = withoutSecrets([source.connector, connection, options], secrets);
     const identity = createHash('sha256').update(JSON.stringify(address)).digest('hex');
     const markers = new Map(identity === request.identity ? request.markers : []);
-    const say = (text: string): void => void process.stderr.write(`${redact(text)}\n`);
+    const say = (text: string): void => void process.stderr.write(`${secrets.redact(text)}\n`);
     const entries: Collected[] = [];
     for await (const entry of readCollector(collector, {
       connection,
@@ -88,6 +88,6 @@ export async function serveCollector(host: Host, request: CollectorRequest, sign
     await send({ identity });
   } catch (error) {
     const { kind, message, hint } = toFault(error);
-    await send({ fault: { kind, message: redact(message), hint: hint && redact(hint) } });
+    await send({ fault: known.redactMessages({ kind, message, hint }) });
   }
 }

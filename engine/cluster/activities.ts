@@ -146,7 +146,7 @@ export function createActivities({ host, worker, folder, say }: Workplace): Acti
           nextRetryDelay: 1,
         });
       }
-      const fault = worker.project.secrets.redactMessage(toFault(error));
+      const fault = worker.project.secrets.redactMessages(toFault(error));
       tell(`failed: ${fault.message}`);
       throw error instanceof ApplicationFailure ? error : await failureFor(fault, record, table);
     } finally {

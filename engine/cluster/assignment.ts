@@ -16,6 +16,7 @@ import type { RunHost, RunRequest } from '../run/run-request.js';
 import type { RunResult } from '../run/run-result.js';
 import type { Submission } from '../run/run.js';
 import { Lane } from '../runtime/lane.js';
+import { hidingLog } from '../runtime/run-log.js';
 import type { LogEntry } from '../runtime/run-log.js';
 import type { RunRecord } from '../state/run-record.js';
 import { StateStore } from '../state/state-store.js';
@@ -142,10 +143,10 @@ export async function withJob<T>(
       });
     }
     store = await StateStore.open(job.project, exclusive ? exclusiveHost(assignment, table) : host);
-    const request = { ...runRequestOf(assignment), ...more };
+    const request = { ...runRequestOf(assignment), onLog: hidingLog(job.secrets, assignment.log), ...more };
     return await action({ planner, request, diagnostics, store, lanes, signal, table, draft: plan, planOf });
   } catch (error) {
-    throw new FaultError(job.secrets.redactMessage(toFault(error)));
+    throw new FaultError(job.secrets.redactMessages(toFault(error)));
   } finally {
     await Promise.allSettled([lanes.close(), store?.close()]);
   }

@@ -64,13 +64,13 @@ async function workflowCode(logger: Logger): Promise<string> {
   return code;
 }
 
-function installLogger({ say, project }: WorkerSettings): Logger {
+function installLogger({ say }: WorkerSettings): Logger {
   const { DefaultLogger, Runtime, makeTelemetryFilterString } = loadTemporal('worker');
   const logger = new DefaultLogger('WARN', ({ message, meta }) => {
     // Each failure of a step or a job has been told already, in jdf's own words.
     if (/^(?:Activity|Workflow) failed$/.test(message)) return;
     const cause = meta?.error instanceof Error ? `: ${meta.error.message}` : '';
-    say(undefined, { level: 'warn', text: project.secrets.redact(`Temporal: ${message}${cause}`) });
+    say(undefined, { level: 'warn', text: `Temporal: ${message}${cause}` });
   });
   const logging = { filter: makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' }), forward: {} };
   Runtime.install({ logger, shutdownSignals: [], telemetryOptions: { logging } });

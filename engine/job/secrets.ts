@@ -1,6 +1,4 @@
 import { hash } from 'node:crypto';
-import { reworded } from '../fault.js';
-import type { Worded } from '../fault.js';
 import { ValueFinder, replaceFound } from '../value-finder.js';
 import {
   CREDENTIAL_KEY,
@@ -16,6 +14,7 @@ import {
   percentEncoded,
   spellingsOf,
 } from './credentials.js';
+import { mapMessages } from './messages.js';
 
 export { CREDENTIAL_KEY, HIDDEN };
 
@@ -173,9 +172,18 @@ export class Secrets {
     });
   }
 
-  /** A fault, a check or the like, with its texts redacted. */
-  redactMessage<T extends Worded>(worded: T): T {
-    return reworded(worded, (text) => this.redact(text));
+  /** For a fault or a result that a program will read: its messages are redacted, and its names stay. */
+  redactMessages<T>(value: T): T {
+    return mapMessages(value, (text) => this.redact(text));
+  }
+
+  /** For all that is sent elsewhere: its messages are redacted, and no other text in it holds a credential. */
+  redactOutput<T>(value: T): T {
+    return mapMessages(
+      value,
+      (text) => this.redact(text),
+      (text) => this.redactData(text),
+    );
   }
 
   /** For a name or an option, which is compared or becomes data: only a secret that is there in full is replaced. */

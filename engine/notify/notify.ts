@@ -3,6 +3,7 @@ import { reportsFailure } from '../../sdk/index.js';
 import { withoutSecrets } from '../commit/stage-record.js';
 import { countPending } from '../dlq/view.js';
 import type { Job } from '../job/job.js';
+import type { Secrets } from '../job/secrets.js';
 import type { RunRequest } from '../run/run-request.js';
 import type { RunResult } from '../run/run-result.js';
 import type { StateStore } from '../state/state-store.js';
@@ -22,13 +23,18 @@ async function startOf({ body }: Response): Promise<string> {
   return start;
 }
 
-/** Says what went wrong, if anything did. It never quotes the URL or the answer, which may repeat the URL. */
+/**
+ * Sends a notification or a lineage event without its secrets, and says what went wrong, if anything did. It never
+ * quotes the URL or the answer, which may repeat the URL.
+ */
 export async function post(
   address: string,
-  message: object,
+  content: object,
+  secrets: Secrets,
   signal: AbortSignal,
   more: Readonly<Record<string, string>> = {},
 ): Promise<string | undefined> {
+  const message = secrets.redactOutput(content);
   for (let tries = 0; ; tries++) {
     let [failure, mayPass] = ['', true];
     try {
@@ -100,6 +106,7 @@ export async function notify(
         const failure = await post(
           webhook.url,
           messageOf(withoutSecrets(notice, secrets) as Notice, webhook.format),
+          secrets,
           signal,
         );
         if (failure === undefined) continue;

@@ -79,7 +79,7 @@ async function discardPrepared(
       await bound.plugin.discard(`${run.id}-${index}`, session);
     }
   }).catch((error: unknown) => {
-    throw new JdfError(planner.job.secrets.redact(toFault(error).message));
+    throw new JdfError(toFault(error).message);
   });
 }
 

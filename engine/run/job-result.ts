@@ -13,10 +13,10 @@ export function notStarted(
   fault: Fault,
   job?: Job,
 ): RunResult {
-  return {
+  const result = {
     runId: null,
     job: name,
-    ...endingOf(fault, job?.secrets),
+    ...endingOf(fault),
     resumed: false,
     params: request.params ?? {},
     durationMs: 0,
@@ -24,6 +24,7 @@ export function notStarted(
     warnings: [],
     problems: diagnostics.problems,
   };
+  return job?.secrets.redactMessages(result) ?? result;
 }
 
 /** The result of a job of many tables. `ids` are its stages in order, and `results` may lack the tables that were never begun. */

@@ -1,7 +1,6 @@
 import type { Publication } from '../commit/decision.js';
 import type { Fault } from '../fault.js';
 import { EXIT_CODES } from '../fault.js';
-import type { Secrets } from '../job/secrets.js';
 import type { Counts } from '../runtime/counts.js';
 import type { Ledger } from '../runtime/ledger.js';
 import type { RunResult, StageResult } from './run-result.js';
@@ -33,13 +32,9 @@ export function stageResult(counts: Counts, more: Pick<StageResult, 'retries' | 
   };
 }
 
-/** How a run ended, with no secret. */
-export function endingOf(
-  fault: Fault | undefined,
-  secrets?: Secrets,
-): Pick<RunResult, 'status' | 'exitCode' | 'error'> {
+export function endingOf(fault: Fault | undefined): Pick<RunResult, 'status' | 'exitCode' | 'error'> {
   if (fault === undefined) return { status: 'succeeded', exitCode: 0, error: undefined };
-  const { kind, stage, message, hint } = secrets?.redactMessage(fault) ?? fault;
+  const { kind, stage, message, hint } = fault;
   return {
     status: kind === 'interrupted' ? 'interrupted' : 'failed',
     exitCode: EXIT_CODES[kind],

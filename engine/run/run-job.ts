@@ -8,6 +8,7 @@ import type { Notifying } from '../notify/notify.js';
 import type { DraftPlan } from '../plan/plan.js';
 import { Planner } from '../plan/planner.js';
 import { Lane } from '../runtime/lane.js';
+import { hidingLog } from '../runtime/run-log.js';
 import { carryOver } from '../state/carry-over.js';
 import { StateStore } from '../state/state-store.js';
 import { loadExport } from '../telemetry/load-export.js';
@@ -75,25 +76,26 @@ export async function announce(about: Notifying, result: RunResult, request: Run
   try {
     await (await import('../notify/notify.js')).notify(about, result, request);
   } catch (error) {
-    request.onLog?.({ level: 'warn', text: `no webhook was told: ${about.secrets.redact(toFault(error).message)}` });
+    request.onLog?.({ level: 'warn', text: `no webhook was told: ${toFault(error).message}` });
   }
 }
 
 /** Validates a job and runs it, or resumes its unfinished run. Never throws: a failure is a result. */
-export async function runJob(host: RunHost, file: string, request: RunRequest = {}): Promise<RunResult> {
+export async function runJob(host: RunHost, file: string, given: RunRequest = {}): Promise<RunResult> {
   const diagnostics = new Diagnostics();
-  const loaded = await loadJob(file, request, diagnostics);
+  const loaded = await loadJob(file, given, diagnostics);
   if (loaded === undefined) {
-    const result = notStarted(basename(file, extname(file)), request, diagnostics, toFault(invalidJob(diagnostics)));
+    const result = notStarted(basename(file, extname(file)), given, diagnostics, toFault(invalidJob(diagnostics)));
     // Whoever adapts a job may take its webhooks away, and there is no job to adapt.
-    if (request.adaptJob) return result;
-    const about = await loadProject(dirname(resolve(file)), request, new Diagnostics());
+    if (given.adaptJob) return result;
+    const about = await loadProject(dirname(resolve(file)), given, new Diagnostics());
     await host.startTelemetry?.(about.project);
-    (await loadExport(about.project))?.exportNotStarted(result, request);
-    await announce(about, result, request);
+    (await loadExport(about.project))?.exportNotStarted(result, given);
+    await announce(about, result, { ...given, onLog: hidingLog(about.secrets, given.onLog) });
     return result;
   }
-  const job = request.adaptJob?.(loaded) ?? loaded;
+  const job = given.adaptJob?.(loaded) ?? loaded;
+  const request = { ...given, onLog: hidingLog(job.secrets, given.onLog) };
   const lanes = new LaneSupply(() => new Lane({ file: host.laneFile, memory: job.settings.memory }));
   const end = watchForEnd(job, request.signal);
   let store: StateStore | undefined;

@@ -259,10 +259,10 @@ export class Run {
         }),
       ] as const;
     });
-    return {
+    return this.job.secrets.redactMessages({
       runId: this.id,
       job: this.job.name,
-      ...endingOf(fault, this.job.secrets),
+      ...endingOf(fault),
       resumed: this.resumed,
       params: this.key.params,
       durationMs: Math.round(performance.now() - this.since),
@@ -271,6 +271,6 @@ export class Run {
       problems: this.diagnostics.problems,
       deadLetters: lines.some(([, { rejected }]) => rejected > 0) ? this.shownLetters(this.id) : undefined,
       ...this.monitor.findings({ succeeded: fault === undefined }),
-    };
+    });
   }
 }

@@ -58,10 +58,7 @@ export async function verifyStages(attempt: Attempt, plan: Plan, state: RunState
   for (const planned of stagesOf(plan, 'operator').filter(({ plugin }) => plugin.verify)) {
     const { id, plugin } = planned;
     const checks = await blaming(id, async () =>
-      (await plugin.verify!(verifyContext(attempt, plan, state, planned))).map((check) => ({
-        ...check,
-        message: plan.job.secrets.redact(check.message),
-      })),
+      plan.job.secrets.redactOutput(await plugin.verify!(verifyContext(attempt, plan, state, planned))),
     );
     state.ledger.of(id).checks = checks;
     for (const check of checks) {

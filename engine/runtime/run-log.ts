@@ -8,7 +8,13 @@ export type LogEntry = LaneMessage & {
   readonly spanId?: string;
 };
 
+type Listener = (entry: LogEntry) => void;
+
 const MOST_WARNINGS = 200;
+
+/** A caller's `onLog`, which then hears no secret from any part of the engine. */
+export const hidingLog = (secrets: Secrets, onLog: Listener | undefined): Listener | undefined =>
+  onLog && ((entry) => onLog({ ...entry, text: secrets.redact(entry.text) }));
 
 /** Everything that a run says, with secrets removed. */
 export class RunLog {
@@ -16,9 +22,9 @@ export class RunLog {
   /** The latest `context.status` of each stage. */
   readonly statuses = new Map<string, string>();
   readonly secrets: Secrets;
-  readonly #listener: (entry: LogEntry) => void;
+  readonly #listener: Listener;
 
-  constructor(secrets: Secrets, listener: (entry: LogEntry) => void) {
+  constructor(secrets: Secrets, listener: Listener) {
     this.secrets = secrets;
     this.#listener = listener;
   }

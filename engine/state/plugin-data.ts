@@ -1,7 +1,7 @@
 import type { Secrets } from '../job/secrets.js';
 import type { RunRecord } from './run-record.js';
 
-type Documents = Partial<Pick<RunRecord, 'frozen' | 'checkpoint' | 'decision' | 'publication'>>;
+type Documents = Partial<Pick<RunRecord, 'frozen' | 'checkpoint' | 'decision' | 'publication' | 'result'>>;
 
 /** A copy of JSON data, with each of its texts changed. `key` is the name or the index that a text stands under. */
 export function mapText<V>(value: V, change: (text: string, key: string) => string): V {
@@ -50,13 +50,15 @@ export function mapPluginText<T extends Documents>(run: T, change: (text: string
 /** A run as it is stored: what plugins will read again is concealed, and what they worded is redacted. */
 export function withoutSecretsIn<T extends Documents>(run: T, secrets: Secrets): T {
   const stored = mapPluginText(run, (text) => secrets.conceal(text));
-  const { publication } = stored;
+  const { publication, checkpoint, result } = stored;
   const sinks = publication?.sinks.map((sink) => ({
     ...sink,
     rejects: sink.rejects.map(([index, reason]) => [index, secrets.redact(reason)]),
   }));
   return {
     ...stored,
+    ...(result && { result: secrets.redactMessages(result) }),
+    ...(checkpoint && { checkpoint: { ...checkpoint, ...secrets.redactMessages({ warnings: checkpoint.warnings }) } }),
     ...(publication && { publication: { ...publication, sinks } }),
   };
 }

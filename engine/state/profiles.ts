@@ -1,13 +1,16 @@
 import type { Kysely } from 'kysely';
+import type { Secrets } from '../job/secrets.js';
 import type { RunProfile } from '../telemetry/profile.js';
 import type { Tables } from './tables.js';
 
 /** Each run's profile. A running one rewrites its own every second, so it is kept apart from the run's record. */
 export class Profiles {
   readonly #db: Kysely<Tables>;
+  readonly #secrets: Secrets;
 
-  constructor(db: Kysely<Tables>) {
+  constructor(db: Kysely<Tables>, secrets: Secrets) {
     this.#db = db;
+    this.#secrets = secrets;
   }
 
   /** Undefined for a run that ended before it was planned, and for one commit of an unbounded run. */
@@ -22,7 +25,7 @@ export class Profiles {
 
   /** Does nothing once a later process has written its own. */
   async put({ id, epoch }: { readonly id: string; readonly epoch: number }, profile: RunProfile): Promise<void> {
-    const values = { epoch, profile: JSON.stringify(profile) };
+    const values = { epoch, profile: JSON.stringify(this.#secrets.redactOutput(profile)) };
     await this.#db
       .insertInto('jdf_profiles')
       .values({ run_id: id, ...values })

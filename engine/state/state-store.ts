@@ -40,7 +40,7 @@ export class Records {
   constructor(db: Kysely<Tables>, project: Project) {
     const { secrets } = project;
     this.runs = new Runs(db, project);
-    this.profiles = new Profiles(db);
+    this.profiles = new Profiles(db, secrets);
     this.watermarks = new Watermarks(db, secrets);
     this.targets = new Targets(db);
     this.letterSets = new LetterSets(db);

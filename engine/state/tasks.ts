@@ -108,7 +108,7 @@ export class Tasks {
   async putProfile({ runId, name, turn }: TaskAttempt, profile: RunProfile): Promise<void> {
     await this.#db
       .updateTable('jdf_tasks')
-      .set({ profile: JSON.stringify(profile) })
+      .set({ profile: JSON.stringify(this.#secrets.redactOutput(profile)) })
       .where('run_id', '=', runId)
       .where('name', '=', name)
       .where('turn', '=', turn)

@@ -69,7 +69,7 @@ export class ServedJob {
   }
 
   log(text: string): void {
-    this.#host.log(this.job.redact(`${this.job.name}: ${text}`));
+    this.#host.log(`${this.job.name}: ${text}`);
   }
 
   /** For a firing that gave no run, or whose run a signal has just ended. Never rejects. */

@@ -133,8 +133,7 @@ export class TargetCheck implements Watcher {
     this.signatures = findings.signatures;
     for (const { kinds, reason } of (await explain()).doubts) {
       const left = kinds.filter((kind) => findings.left.has(kind));
-      if (left.length > 0)
-        report.notes.push(`a repair leaves the ${left.join(' and ')} rows, because ${plan.job.secrets.redact(reason)}`);
+      if (left.length > 0) report.notes.push(`a repair leaves the ${left.join(' and ')} rows, because ${reason}`);
     }
     if (!repairs || findings.added.size + findings.removed.size === 0) return;
     if (!sink.plugin.readBack!.repair) return void report.notes.push(`connector ${sink.plugin.name} can't repair`);

@@ -143,7 +143,7 @@ async function verifyTable(subject: Subject, shared: Shared, plan: DraftPlan, ta
   for (const sink of stagesOf(plan, 'sink').filter(
     ({ stage, options }) => stage.plugin !== 'console' && options.path !== '-',
   )) {
-    const report = emptyReport(sink.id, plan.table, plan.job.secrets.redact(sink.traits.label ?? sink.stage.plugin));
+    const report = emptyReport(sink.id, plan.table, sink.traits.label ?? sink.stage.plugin);
     const obstacle = obstacleOf(plan, sink);
     if (obstacle) report.notes.push(obstacle);
     else reports.set(sink.id, report);
@@ -193,7 +193,7 @@ export async function verifyJob(host: RunHost, file: string, request: VerifyRequ
   const [targets, failures] = [[] as TargetReport[], [] as Verified['failures'][number][]];
   function fail(error: unknown, table?: string): void {
     const { kind, stage, message, hint } = toFault(error);
-    failures.push({ kind, stage, table, message: job.secrets.redact(message), hint: hint && job.secrets.redact(hint) });
+    failures.push({ kind, stage, table, message, hint });
   }
 
   await withScratchHome(async (empty) => {

@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { runJob } from '../../../dist/index.js';
+import { Secrets } from '../../../engine/job/secrets.ts';
 import { post } from '../../../engine/notify/notify.ts';
 import { startHttp } from '../../support/http-server.ts';
 import { check, createShop, read, toFile } from '../dlq/shop.js';
@@ -24,7 +25,7 @@ async function startWebhook(answer = () => 200) {
 
 test('a webhook that answers 200 with an error has not taken the message', async () => {
   const { url } = await startHttp(({ path }) => ({ errcode: path === '/good' ? 0 : 40001 }));
-  const send = (path) => post(url + path, { text: 'hello' }, AbortSignal.timeout(60_000));
+  const send = (path) => post(url + path, { text: 'hello' }, new Secrets(), AbortSignal.timeout(60_000));
   expect([await send('/good'), await send('/bad')]).toEqual([undefined, 'it answered 200 with an error in the body']);
 });
 

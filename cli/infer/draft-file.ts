@@ -4,9 +4,11 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { CellOptions } from '../../connectors/formats/cell-reader.js';
 import type { CsvShape } from '../../connectors/formats/csv/syntax.js';
+import { decimalMarkOf } from '../../connectors/formats/decimal-mark.js';
 import type { Layout } from '../../connectors/formats/format.js';
 import type { InputFile, ReadOptions } from '../../connectors/formats/index.js';
-import { markOf } from '../../connectors/formats/spelling.js';
+import { isAmbiguous, markOf } from '../../connectors/formats/spelling.js';
+import type { DecimalMark } from '../../connectors/formats/spelling.js';
 import { ConfigError, DataError, JdfError, Schema } from '../../sdk/index.js';
 import type { Column, Row } from '../../sdk/index.js';
 import { IP_ADDRESS, dirtyValuesNote, draftNumber, draftTime, draftType } from './draft-type.js';
@@ -15,11 +17,22 @@ import type { Draft } from './draft.js';
 import { chooseSheet, sampler, sampleWhole, sheetsOf, unwrap } from './sample-file.js';
 import type { Sampler } from './sample-file.js';
 
-/** The comma, where the numbers show it and never the point. */
-function usesDecimalComma(columns: readonly string[][]): boolean {
-  const numeric = columns.filter((texts) => texts.every((text) => /^[-+(\d\s.,'’)]*$/.test(text)));
-  const marks = new Set(numeric.flatMap((texts) => texts.map(markOf)));
-  return marks.has(',') && !marks.has('.');
+/** What to read numbers with, where some show the comma and none the point. A stray cell does not decide for the others. */
+function markAmongCommas(
+  rows: readonly Row[],
+  names: readonly string[],
+  columns: readonly string[][],
+  delimiter: string | undefined,
+): DecimalMark | undefined {
+  const numeric = names.filter((_, index) => columns[index]!.every((text) => /^[-+(\d\s.,'’)]*$/.test(text)));
+  const cells = rows.map((row) => numeric.map((name) => String(row[name] ?? '')));
+  const texts = [...new Set(cells.flat())].filter((text) => !IP_ADDRESS.test(text));
+  const marks = new Set(texts.map(markOf));
+  if (!marks.has(',') || marks.has('.')) return undefined;
+  if (delimiter !== ',' && !texts.some(isAmbiguous)) return ',';
+  const contract = new Schema(numeric.map((name) => ({ name, type: 'decimal', nullable: true })));
+  const numbers = cells.map((row) => row.map((text) => (IP_ADDRESS.test(text) ? '' : text)));
+  return decimalMarkOf(numbers, numeric, contract, delimiter);
 }
 
 function countTexts(rows: readonly Row[], { name, type }: Column): Map<string, number> {
@@ -66,9 +79,11 @@ async function draft(sample: Sampler, given: ReadOptions, limit: number): Promis
   const delimiter = isText ? (layout.shape as CsvShape).delimiter : undefined;
   if (delimiter !== undefined && delimiter !== (layout?.format === 'tsv' ? '\t' : ',')) options.delimiter = delimiter;
   const marked = texts.map((column) => column.filter((text) => !IP_ADDRESS.test(text)));
-  if ((isText || layout?.format === 'xlsx') && usesDecimalComma(marked)) options.decimal_separator = ',';
+  const voted =
+    isText || layout?.format === 'xlsx' ? markAmongCommas(rows, schema.names, marked, delimiter) : undefined;
+  if (voted === ',') options.decimal_separator = ',';
   const showsPoint = marked.some((column) => column.some((text) => markOf(text) === '.'));
-  const mark = showsPoint ? '.' : delimiter === ';' ? 'unknown' : 'assumed';
+  const mark = showsPoint ? '.' : delimiter === ';' || voted === 'unknown' ? 'unknown' : 'assumed';
   const types = schema.columns.map((column, index) => typeOf(column, counts[index]!, layout, { ...options, mark }));
 
   const formats = schema.names.flatMap((name, index) =>

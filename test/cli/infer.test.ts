@@ -64,6 +64,15 @@ describe('jdf infer', () => {
     });
   });
 
+  it.each([
+    [',', 'string', 'decimal(18,3)'],
+    [';', 'decimal(18,1)', 'string'],
+  ])('lets no stray comma decide for another column, with %s between fields', async (delimiter, size, weight) => {
+    const lines = ['size weight', '7 1.250', '"9,5" 2.125', '8 3.500'];
+    const { options, columns } = await infer('a.csv', lines.join('\n').replaceAll(' ', delimiter));
+    expect([options.decimal_separator, columns]).toEqual([undefined, { size, weight }]);
+  });
+
   it('keeps what is ambiguous as text, and says what would settle it', async () => {
     const { columns, notes } = await infer('a.csv', 'day,n,big\n01/02/2024,1,"1,234"\n03/04/2024,NA,"5,678"\n1,2\n');
     expect(columns).toEqual({ day: 'string', n: 'string', big: 'string' });

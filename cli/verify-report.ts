@@ -32,7 +32,7 @@ function formatRow({ key, columns = {} }: ListedRow): string {
 
 function formatVerdict({ status, rows, counts, left }: TargetReport): string {
   if (status === 'not verified') return status;
-  if (status === 'equal') return `equal, ${counted(rows, 'row')}`;
+  if (status === 'equal') return `equal, ${counted(rows - counts.others, 'row')}`;
   const found = KINDS.map((kind) => `${formatCount(counts[kind])} ${kind}`).join(', ');
   if (left === undefined) return found;
   return left === 0 ? `repaired ${found}` : `${found}; ${formatCount(left)} left after the repair`;
@@ -48,6 +48,8 @@ function formatTarget(report: TargetReport): string {
   const remarks = [
     counts.unloaded > 0 && `not yet loaded: ${counted(counts.unloaded, 'row')} changed after the last run`,
     counts.rejected > 0 && `held back: ${counted(counts.rejected, 'row')} rejected, or waiting as dead letters`,
+    counts.others > 0 &&
+      `of other runs: ${counted(counts.others, 'row')} that other parameters or jobs may have loaded`,
     ignored.length > 0 && `not compared, because each run has its own values: ${ignored.join(', ')}`,
   ];
   return [`${stage} (${target}): ${formatVerdict(report)}`, ...rows, ...remarks.filter(Boolean), ...notes].join('\n  ');
@@ -65,9 +67,9 @@ function targetJson({
   left,
   notes,
 }: TargetReport): object {
-  const { unloaded, ...others } = counts;
-  const named = { not_yet_loaded: unloaded, left_after_repair: left, ignored_columns: ignored };
-  return { stage, table, target, status: status.replace(' ', '_'), rows, ...others, ...named, listed, notes };
+  const { unloaded, others, ...found } = counts;
+  const named = { not_yet_loaded: unloaded, of_other_runs: others, left_after_repair: left, ignored_columns: ignored };
+  return { stage, table, target, status: status.replace(' ', '_'), rows, ...found, ...named, listed, notes };
 }
 
 function exitCodeOf({ targets, failures }: Verified): number {

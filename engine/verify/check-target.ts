@@ -14,8 +14,7 @@ import { Digest } from './digest.js';
 import type { Layout } from './digest.js';
 import { doubtsOf } from './evidence.js';
 import type { Doubt } from './evidence.js';
-import { KINDS } from './findings.js';
-import type { Findings, Rules } from './findings.js';
+import type { Findings, Kind, Rules } from './findings.js';
 import { letterKeys } from './letter-keys.js';
 import type { LineFiles } from './lines.js';
 import { findNextRun, noteNewSize } from './next-run.js';
@@ -24,6 +23,7 @@ import { pendingLetters, recallRuns } from './past.js';
 import { listRows } from './report.js';
 import type { TargetReport } from './report.js';
 import { columnsOfTheRun } from './run-columns.js';
+import { findSharing } from './sharing.js';
 import { Target, newFiles } from './target.js';
 import type { Subject, Watcher } from './trial.js';
 import { findUnloaded } from './unloaded.js';
@@ -119,7 +119,7 @@ export class TargetCheck implements Watcher {
     report.rows = stored.rows;
 
     let explained: Promise<Explained> | undefined;
-    const explain = (): Promise<Explained> => (explained ??= this.#explain(target, session, expected.rows));
+    const explain = (): Promise<Explained> => (explained ??= this.#explain(target, session, commit, expected.rows));
     async function compare(digest: Digest): Promise<{ findings: Findings; files: LineFiles } | undefined> {
       const suspects = expected.unlike(digest);
       return suspects && target.compare(commit, { layout, suspects, partitions }, explain);
@@ -131,8 +131,8 @@ export class TargetCheck implements Watcher {
     report.counts = findings.counts;
     report.listed = listRows(findings.examples, target.columns, layout, plan.job.secrets);
     this.signatures = findings.signatures;
-    for (const { kinds, reason } of (await explain()).doubts) {
-      const left = kinds.filter((kind) => findings.left.has(kind));
+    for (const { kinds, reason, isAboutOwner } of (await explain()).doubts) {
+      const left = kinds.filter((kind) => (isAboutOwner ? findings.leftUnowned : findings.left).has(kind));
       if (left.length > 0) report.notes.push(`a repair leaves the ${left.join(' and ')} rows, because ${reason}`);
     }
     if (!repairs || findings.added.size + findings.removed.size === 0) return;
@@ -141,7 +141,8 @@ export class TargetCheck implements Watcher {
     const compared = target.columns.filter((_, index) =>
       sink.traits.upserts ? layout.key.includes(index) : !layout.ignored.includes(index),
     );
-    const isWhole = findings.left.size + findings.counts.unloaded + findings.counts.rejected === 0;
+    const { unloaded, rejected, others } = findings.counts;
+    const isWhole = findings.left.size + unloaded + rejected + others === 0;
     const names = compared.map(({ name }) => name);
     await target.repair(findings, files, { compared: names, whole: isWhole ? commit : undefined, partitions });
     await noteNewSize({ ...this.#about, sink, signal: session.signal });
@@ -176,7 +177,7 @@ export class TargetCheck implements Watcher {
     }
   }
 
-  async #explain(target: Target, session: SinkSession, expectedRows: number): Promise<Explained> {
+  async #explain(target: Target, session: SinkSession, commit: Commit, expectedRows: number): Promise<Explained> {
     const { subject, store, registry, plan, splits, leftOut } = this.#about;
     const [sink, files, { key, ignored }] = [this.#sink, newFiles(session), this.#layout];
     const { hasRows, truncates } = await this.#findUnloaded(files);
@@ -200,7 +201,7 @@ export class TargetCheck implements Watcher {
     }
 
     const now = { params: subject.params ?? {}, fingerprint: await fingerprintOf(plan, registry) };
-    const doubts = doubtsOf({
+    const evidence = {
       plan,
       sink,
       sources: this.#sources,
@@ -213,11 +214,16 @@ export class TargetCheck implements Watcher {
       rejected: counts.rejected,
       letters: counts.letter,
       hasUnloaded: hasRows,
-    });
+    };
+    const doubts = doubtsOf(evidence);
+    const kindsOf = (some: readonly Doubt[]): Set<Kind> => new Set(some.flatMap(({ kinds }) => kinds));
+    const rows = { columns: target.columns, layout: this.#layout, lines: () => target.expected(commit) };
     const rules = {
       hasKey: key.length > 0,
       upserts: sink.traits.upserts === true && key.length > 0,
-      withheld: new Set(KINDS.filter((kind) => doubts.some(({ kinds }) => kinds.includes(kind)))),
+      withheld: kindsOf(doubts),
+      sharing: await findSharing(evidence, subject.file, rows),
+      withheldOfOwn: kindsOf(doubts.filter(({ isAboutOwner }) => !isAboutOwner)),
       signs: this.#about.isRunning,
       // After a truncate, every row is yet to come.
       earlier: truncates ? new Set<string>() : this.#earlier,

@@ -10,6 +10,8 @@ import type { Past } from './past.js';
 export interface Doubt {
   readonly kinds: readonly Kind[];
   readonly reason: string;
+  /** It doesn't hold for a row that is known to be this run's. */
+  readonly isAboutOwner?: boolean;
 }
 
 export interface Evidence {
@@ -34,6 +36,9 @@ const RELOAD = '`jdf submit --reload`';
 
 /** The target's own record outlasts the state. */
 const loadsOf = ({ past, next }: Evidence): number => Math.max(past.loads.length, next.target.record.appends.length);
+
+/** A run would remove every row that it doesn't bring. */
+export const ownsTarget = ({ traits }: PlannedSink): boolean => traits.replaces === true && !traits.allowsPartial;
 
 /** Who else has put rows into the target. */
 function otherWriter({ plan, sink, past, next: { target } }: Evidence): string | undefined {
@@ -72,11 +77,10 @@ function* doubtsAboutStoredRows(evidence: Evidence): Generator<Doubt> {
   if (leftOut[0] !== undefined) yield { kinds: stored, reason: `a part of the input was not read: ${leftOut[0]}` };
   if (rejected > 0) yield { kinds: ['extra'], reason: 'the job rejects some rows of its input, which may be these' };
   if (expectedRows === 0) yield { kinds: ['extra'], reason: 'the job would load no rows at all' };
-  // A run would remove such rows too.
-  if (sink.traits.replaces && !sink.traits.allowsPartial) return;
+  if (ownsTarget(sink)) return;
 
   const writer = otherWriter(evidence);
-  if (writer) yield { kinds: stored, reason: `${writer} may have written them` };
+  if (writer) yield { kinds: stored, reason: `${writer} may have written them`, isAboutOwner: true };
   const readsAll = sources.every(({ traits }) => !traits.incremental && !traits.consumes && !traits.unbounded);
   const lost = lostInput(evidence);
   // The next run of a job that reads everything would overwrite the keys that it has.

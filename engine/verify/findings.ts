@@ -2,6 +2,7 @@
 import type { Side, Variant } from './groups.js';
 import { Places } from './lines.js';
 import type { LineFiles } from './lines.js';
+import type { Sharing } from './sharing.js';
 
 export const KINDS = ['missing', 'extra', 'different'] as const;
 export type Kind = (typeof KINDS)[number];
@@ -22,6 +23,9 @@ export interface Rules {
   readonly upserts: boolean;
   /** The kinds of difference that a repair has to leave. */
   readonly withheld: ReadonlySet<Kind>;
+  /** Where other runs have rows in the target too, and what a repair has to leave of this run's own. */
+  readonly sharing: Sharing | undefined;
+  readonly withheldOfOwn: ReadonlySet<Kind>;
   /** Whether to keep `signatures`. */
   readonly signs: boolean;
   /** Of a job that is running: the `signatures` of an earlier look. Any other difference is still on its way. */
@@ -45,10 +49,12 @@ function keepLastExpected(variants: readonly Variant[]): void {
 }
 
 export class Findings {
-  readonly counts = { missing: 0, extra: 0, different: 0, unloaded: 0, rejected: 0 };
+  readonly counts = { missing: 0, extra: 0, different: 0, unloaded: 0, rejected: 0, others: 0 };
   readonly examples: Record<Kind, Example[]> = { missing: [], extra: [], different: [] };
   /** The kinds that were found and that the repair leaves. */
   readonly left = new Set<Kind>();
+  /** The same, of the rows that may be another run's. */
+  readonly leftUnowned = new Set<Kind>();
   /** Tell each difference from any other. Undefined where they are too many. */
   signatures: Set<string> | undefined;
   /** Places among the suspect expected rows, and among the stored ones. The lines to remove are in the file `removed`. */
@@ -69,8 +75,9 @@ export class Findings {
 
   /** Takes the distinct rows of one key. Where there is no key, that is one row. */
   readonly judge = (variants: readonly Variant[]): void => {
-    const { hasKey, upserts, earlier } = this.#rules;
+    const { hasKey, upserts, earlier, sharing } = this.#rules;
     if (upserts) keepLastExpected(variants);
+    if (sharing) this.#setAsideOthers(variants, sharing);
     let [missing, extra] = [total(variants, (variant) => -surplus(variant)), total(variants, surplus)];
     if (missing + extra === 0) return;
 
@@ -90,12 +97,26 @@ export class Findings {
     const different = Math.min(missing, extra);
     const found = { missing: missing - different, extra: extra - different, different };
     this.#note(differing, found);
-    const withheld = KINDS.filter((kind) => found[kind] > 0 && this.#rules.withheld.has(kind));
+    const isOwn = sharing?.isCertain && variants.every(({ stored, line }) => !stored?.length || sharing.isOwn(line));
+    const leaves = isOwn ? this.#rules.withheldOfOwn : this.#rules.withheld;
+    const withheld = KINDS.filter((kind) => found[kind] > 0 && leaves.has(kind));
     for (const kind of withheld) this.left.add(kind);
+    if (!isOwn) for (const kind of withheld) this.leftUnowned.add(kind);
     if (withheld.length > 0) return;
     if (upserts) this.#overwrite(variants);
     else for (const variant of differing) this.#recount(variant, hasKey ? Math.abs(surplus(variant)) : missing + extra);
   };
+
+  /** Takes out the extra rows that nothing shows to be this run's. A key of its own that is there twice stays in. */
+  #setAsideOthers(variants: readonly Variant[], sharing: Sharing): void {
+    const { hasKey, upserts } = this.#rules;
+    const isExpected = (variant: Variant): boolean => countOf(variant, 'expected') > 0;
+    if (variants.some((variant) => surplus(variant) < 0 || (upserts && isExpected(variant)))) return;
+    for (const variant of variants) {
+      if (surplus(variant) === 0 || (hasKey && isExpected(variant)) || sharing.isOwn(variant.line)) continue;
+      this.counts.others += variant.stored!.splice(countOf(variant, 'expected')).length;
+    }
+  }
 
   #note(differing: readonly Variant[], found: Record<Kind, number>): void {
     const [lacking, surplusRows] = [

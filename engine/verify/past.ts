@@ -15,6 +15,8 @@ export interface Load {
   readonly job: string;
   readonly stage: string;
   readonly table: string | undefined;
+  readonly params: RunKey['params'];
+  readonly isBackfill: boolean;
   readonly hadOtherParams: boolean;
   readonly splits: ReadonlyMap<string, readonly Split[]>;
 }
@@ -53,6 +55,8 @@ export async function recallRuns(
         job: run.job,
         stage,
         table: copied,
+        params: run.params,
+        isBackfill: run.purpose === 'backfill',
         hadOtherParams: paramsText(run.params) !== paramsText(now.params) || (hasDefaults && hasChanged),
         splits: new Map(sources.map(({ stage: id, splits }) => [id, splits])),
       });

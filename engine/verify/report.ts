@@ -44,7 +44,7 @@ export function emptyReport(stage: string, table: string | undefined, target: st
     target,
     status: 'not verified',
     rows: 0,
-    counts: { missing: 0, extra: 0, different: 0, unloaded: 0, rejected: 0 },
+    counts: { missing: 0, extra: 0, different: 0, unloaded: 0, rejected: 0, others: 0 },
     listed: { missing: [], extra: [], different: [] },
     ignored: [],
     notes: [],

@@ -388,22 +388,35 @@ describe('SQLite', () => {
     const stages = [read({ query: 'select * from items where v = :V' }), keyed];
     const days = await loaded(sqlite, stages, { args: ['-p', 'V=1'] });
     await days.load(['-p', 'V=2']);
-    expect(await days.verify('--repair', '-p', 'V=2')).toMatchObject({
-      code: 65,
-      extra: 1,
-      says: expect.stringMatching(/other parameters/),
-    });
+    expect(await days.verify('-p', 'V=2')).toMatchObject({ code: 0, extra: 0, of_other_runs: 1 });
+    await days.run("insert into copy values (8, 'x', 2)", "update copy set name = 'B' where id = 2");
+    await days.expectFound({ extra: ['8'], different: ['2'] }, '-p', 'V=2');
+    await days.expectRepaired('-p', 'V=2');
     expect(await days.rows()).toBe('1,a 2,b');
 
     const shared = await loaded(sqlite, [read({ query: 'select * from items where v = 1' }), keyed]);
     shared.define([read({ query: 'select * from items where v = 2' }), keyed], 'second');
     await shared.load([], 'second');
+    expect(await shared.verify('--repair')).toMatchObject({ code: 0, extra: 0, of_other_runs: 1 });
+    await shared.run("update copy set name = 'A' where id = 1");
     expect(await shared.verify('--repair')).toMatchObject({
       code: 65,
-      extra: 1,
+      different: 1,
       says: expect.stringMatching(/job second/),
     });
-    expect(await shared.rows()).toBe('1,a 2,b');
+    expect(await shared.rows()).toBe('1,A 2,b');
+  });
+
+  test("a day's extra row is not this run's where another run had the same day", async () => {
+    const stages = [read({ query: 'select id, name, :DAY as day from items where v = :V' }), keyed];
+    const params = (day, v) => ['-p', `DAY=2024-06-0${day}`, '-p', `V=${v}`];
+    const job = await loaded(sqlite, stages, { args: params(1, 1) });
+    await job.load(params(2, 2));
+    await job.run("insert into copy values (8, 'x', '2024-06-02')");
+    await job.expectFound({ extra: ['8'] }, ...params(2, 2));
+    await job.load(params(2, 3));
+    expect(await job.verify('--repair', ...params(2, 2))).toMatchObject({ code: 0, of_other_runs: 3 });
+    expect(await job.rows()).toBe('1,a 2,b 3,c 8,x');
   });
 
   test('many tables, one of them by name, and one that was dropped', async () => {

@@ -75,6 +75,8 @@ export interface Selection {
   /** Every column of `from`, in order. */
   readonly fields: readonly Field[];
   readonly where?: Sql;
+  /** The fields that go to a database of this kind. The read fails at a value that its text would not bring back. */
+  readonly copied?: readonly string[];
 }
 
 /** Whole lines of tabbed text (see tabbed.ts), in a buffer that nothing else uses. */

@@ -99,10 +99,13 @@ export function withoutMarks(schema: Schema | undefined): Schema | undefined {
 }
 
 function marked(schema: Schema | undefined, links: Links | undefined): Schema | undefined {
-  // A source's decoder needs its own type too.
+  // A source needs its own type too: for its decoder, and to see that a nested value would not arrive as it is.
+  const needsType = (link: Link): boolean =>
+    link.from.length === 0 &&
+    (link.verbatim === 'all' || (link.column.type === 'json' && link.below().some(({ takesOwnType }) => takesOwnType)));
   const marksOf = (link: Link | undefined): Marks => {
     const verbatim = link?.verbatim;
-    const native = link?.takesOwnType || (verbatim === 'all' && link!.from.length === 0) ? link!.native : undefined;
+    const native = link && (link.takesOwnType || needsType(link)) ? link.native : undefined;
     return { ...(native && { native }), ...(verbatim && { verbatim }) };
   };
   const columns = schema?.columns.map((column) => ({ ...column, ...marksOf(links?.get(column.name)) }));

@@ -88,9 +88,7 @@ export class DuckdbSession implements Session {
   }
 
   stream(selection: Selection, fetchSize: number): AsyncIterable<Lines> {
-    const batches = this.#link.texts(
-      sql`select ${lineOf(selection.fields)} from (${selectStatement(duckdb, selection)}\n)`,
-    );
+    const batches = this.#link.texts(sql`select ${lineOf(selection)} from (${selectStatement(duckdb, selection)}\n)`);
     return this.#calls.stream(async function* () {
       let [text, records] = ['', 0];
       for await (const lines of batches) {

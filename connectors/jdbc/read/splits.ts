@@ -151,6 +151,7 @@ export async function* readSplit(
   const { shared, isLast, arrangement, repeatsOf, where } = data;
   const input = await inputOf(context);
   const { from, fields } = input;
+  const copied = context.schema.columns.flatMap(({ name, native }) => (native ? [name] : []));
   const support = READ_SUPPORT[pool.settings.dialect];
   const fetchSize = context.options.fetch_size ?? DEFAULT_FETCH_SIZE;
   const lease = await readers.acquire(context.signal, {
@@ -170,7 +171,7 @@ export async function* readSplit(
   const { session } = lease;
   let fingerprints: Seen | undefined;
   async function* rows(): AsyncGenerator<Lines> {
-    if (!repeatsOf) return yield* session.stream({ from, fields, where }, fetchSize);
+    if (!repeatsOf) return yield* session.stream({ from, fields, where, copied }, fetchSize);
     const earlier = memoryOf(watermark)?.[repeatsOf] ?? (watermark && repeatsOf === 'nulls' ? undefined : '');
     const earlierIdentity = memoryOf(watermark)?.identity ?? data.next!.identity;
     const { earlierWhere, remembered = false, next } = data;
@@ -183,7 +184,7 @@ export async function* readSplit(
       remembered,
       fetchSize,
     };
-    fingerprints = yield* withoutRepeats(surveyOn(pool, session, input), overlap, context);
+    fingerprints = yield* withoutRepeats(surveyOn(pool, session, input), { ...overlap, copied }, context);
   }
   let finished = false;
   try {

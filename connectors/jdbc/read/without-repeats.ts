@@ -24,6 +24,7 @@ export interface Overlap {
   /** The rows that are read now are wanted for the next run. */
   readonly remembered: boolean;
   readonly fetchSize: number;
+  readonly copied: readonly string[];
 }
 
 type Context = { readonly sinks: SinksBelow; readonly log: Log };
@@ -65,7 +66,7 @@ export async function* withoutRepeats(
   let seen = new Fingerprints();
 
   async function* read(condition: Sql, isNew: IsNew): AsyncGenerator<Lines> {
-    for await (const { bytes } of session.stream({ ...input, where: condition }, fetchSize)) {
+    for await (const { bytes } of session.stream({ ...input, where: condition, copied: overlap.copied }, fetchSize)) {
       const fresh = linesOf(bytes).filter((line) => {
         const all = line.split('\t');
         const cells = indexes!.map((index) => all[index]!);

@@ -36,6 +36,25 @@ describe('DuckDB', () => {
     expect(await db.run('select count(*) from (from odd intersect from again)')).toEqual([['1']]);
   });
 
+  test.each([
+    ["date '2024-06-01'::variant", 65],
+    ['{a: 1}::variant', 65],
+    ['[{a: 1.10::variant}]', 65],
+    ["['null'::json]", 65],
+    ["{a: '12345678901234567890123.5'::json}", 65],
+    [`'{"b": 1, "a": [-2, "x", null]}'::json::variant`, 0],
+    [`['{"a": [1, null]}'::json, null]`, 0],
+  ])('a copy of %s is exact, or stops', async (value, exit) => {
+    const db = duckdb.open();
+    await db.run(`create table odd as select ${value} as v union all select null`);
+    const file = sink({}, { id: 'file', connector: 'file', options: { path: 'odd.jsonl' } });
+    const project = projectOn(db, [source({ table: 'odd' }), sink({ table: 'again' }), file]);
+    const { code, stderr } = await project.submit([], { here: true });
+    expect(code, stderr).toBe(exit);
+    if (exit > 0) expect(stderr).toContain('a value of column "v" would change');
+    else expect(await db.run('select to_json(v) from again')).toEqual(await db.run('select to_json(v) from odd'));
+  });
+
   test('what a column would change is refused', async () => {
     const db = duckdb.open();
     await db.run(

@@ -77,7 +77,7 @@ export interface IoContext<Options, Connection> extends RunContext<Options> {
   readonly home: string;
   /** An existing folder for temporary files, removed when the attempt ends. */
   readonly scratch: string;
-  /** Names a credential that was learned at run time, so that it is removed from all output. */
+  /** Names a credential that was learned at run time, so that it is removed from all output, and encrypted in a position. */
   secret(value: string): void;
   /** Says what is going on at the far side, such as a remote job's id and state. The latest text shows with the stage. */
   status(text: string): void;

@@ -104,12 +104,14 @@ export function readBase(loading: Loading): Base {
       loading,
     );
 
+  const home = env.JDF_HOME ? resolve(env.JDF_HOME) : join(root, '.jdf');
+  loading.secrets.keepKeyIn(home);
   return {
     project: {
       root,
       code,
       secrets: loading.secrets,
-      home: env.JDF_HOME ? resolve(env.JDF_HOME) : join(root, '.jdf'),
+      home,
       plugins: (keys.plugins ?? []).flatMap((specifier, index) =>
         specifier === undefined ? [] : [{ specifier, place: base.at('plugins', index) }],
       ),

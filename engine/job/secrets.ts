@@ -15,6 +15,7 @@ import {
   spellingsOf,
 } from './credentials.js';
 import { mapMessages } from './messages.js';
+import { TokenCipher } from './token-cipher.js';
 
 export { CREDENTIAL_KEY, HIDDEN };
 
@@ -87,6 +88,14 @@ export class Secrets {
   readonly #byDigest = new Map<string, string>();
   readonly #finder = new ValueFinder();
   readonly #numbers = new Map<string, string>();
+  /** Each spelling of a credential that only this process knows. */
+  readonly #learned = new ExactValues<undefined>();
+  readonly #cipher = new TokenCipher();
+
+  /** Names the state folder, which holds a key to the learned credentials that are stored. */
+  keepKeyIn(home: string): void {
+    this.#cipher.home = home;
+  }
 
   /**
    * `shownAs` is the reference that the value came from. A value too plain to be told from ordinary output is left
@@ -115,6 +124,25 @@ export class Secrets {
       else if (!SETTING.test(shownAs)) this.#numbers.set(value, shownAs);
       if (looksRandom(value)) this.#search(value);
     }
+  }
+
+  /** Adds a credential that a connector got as it ran, such as the token of a login. */
+  learn(value: string): void {
+    if (this.#learned.known.has(value)) return;
+    this.add(value);
+    if (this.#configured.has(value) || isWordOrNumber(value) || value.trim().length < SHORTEST) return;
+    for (const spelling of spellingsOf(value)) this.#learned.set(spelling, undefined);
+  }
+
+  /** The credentials that every process of the job knows, the longest first. */
+  readonly #passwords = (): string[] =>
+    [...this.#configured]
+      .filter((value) => this.#credentials.has(value) && !value.includes('://'))
+      .toSorted((a, b) => b.length - a.length);
+
+  /** `reveal` gives the text back exactly. */
+  encryptLearned(text: string): string {
+    return this.#learned.replace(text, (token) => this.#cipher.encrypt(token, this.#passwords()[0]));
   }
 
   /** Adds the passwords inside a URL. Where `key` names an address, the text needn't be well formed. */
@@ -211,13 +239,20 @@ export class Secrets {
 
   /** For what is stored and needed again, such as a path or a next page's URL. `reveal` gives it back with today's values. */
   conceal(text: string): string {
-    return this.#shownAs.replace(text, (value, shownAs, before) =>
-      this.#standIn(shownAs, value, isGivenAsCredential(before)),
+    return this.encryptLearned(
+      this.#shownAs.replace(text, (value, shownAs, before) =>
+        this.#standIn(shownAs, value, isGivenAsCredential(before)),
+      ),
     );
   }
 
+  /** For a position, which outlasts a run. */
+  concealPosition(text: string, key = ''): string {
+    return this.encryptLearned(this.concealCredentials(text, key));
+  }
+
   /**
-   * For what outlasts a run, such as a watermark. Any other value may be there by chance, as a date or a topic's name
+   * For what outlasts a run, and is the same in every process. Any other value may be there by chance, as a date or a topic's name
    * is, and must not change when its reference does. So may a credential that is a plain word or a short number, unless
    * it stands where a URL has one, or under a `key` that names one.
    */
@@ -250,7 +285,8 @@ export class Secrets {
 
   /** A stand-in that can't be resolved stays. */
   reveal(text: string): string {
-    return text
+    return this.#cipher
+      .decryptIn(text, this.#passwords, (token) => this.learn(token))
       .replaceAll(SEAL, (seal, _, digest: string) => this.#byDigest.get(digest) ?? seal)
       .replaceAll(STAND_IN, (standIn) => this.#standsFor.get(standIn) ?? standIn);
   }

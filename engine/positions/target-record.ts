@@ -26,7 +26,7 @@ export const NO_RECORD: TargetRecord = { version: 1, positions: {}, appends: [] 
 const LEVEL = 1;
 
 export function encodeRecord(record: TargetRecord, secrets: Secrets): string {
-  const concealed = mapText(record, (text, key) => secrets.concealCredentials(text, key));
+  const concealed = mapText(record, (text, key) => secrets.concealPosition(text, key));
   return deflateRawSync(JSON.stringify(concealed), { level: LEVEL }).toString('base64');
 }
 

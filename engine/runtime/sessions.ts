@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { JdfError } from '../../sdk/index.js';
 import type {
   IoContext,
   Json,
@@ -12,8 +13,9 @@ import type {
   SourceContext,
   Watermark,
 } from '../../sdk/index.js';
-import { toFault } from '../fault.js';
+import { FaultError, toFault } from '../fault.js';
 import type { Job } from '../job/job.js';
+import { hasEncryptedToken } from '../job/token-cipher.js';
 import type { BoundStage, Options } from '../plan/bind-stages.js';
 import type { PlannedSink } from '../plan/plan.js';
 import { stageContext } from '../plan/stage-context.js';
@@ -59,6 +61,19 @@ export interface SessionSettings {
 
 const TEARDOWN_MS = { aborted: 1000, otherwise: 10_000 };
 
+/** A source would take the stand-in for its token, and might go on from a wrong place. */
+function requireReadable(stage: string, { watermark, positions, seen }: SourceMemory): void {
+  const position = JSON.stringify([watermark, ...(positions?.values() ?? [])]);
+  if (!hasEncryptedToken(position) && ![...seen].some(hasEncryptedToken)) return;
+  const error = new JdfError(
+    "its position holds an encrypted token, and neither the state folder's key nor the job's credentials open it",
+    {
+      hint: 'run it once with the earlier credentials or state folder, or load everything again with `jdf submit --reload`',
+    },
+  );
+  throw new FaultError(toFault(error, stage));
+}
+
 /** The connectors of one attempt, each from its `setup` to its `teardown`. */
 export class Sessions {
   readonly #settings: SessionSettings;
@@ -101,7 +116,7 @@ export class Sessions {
       cancelled: this.#settings.cancelled ?? signal,
       home: job.project.lastingHome ?? job.project.home,
       scratch: this.#scratches.get(id)!,
-      secret: (value) => job.secrets.add(value),
+      secret: (value) => job.secrets.learn(value),
       status: (text) => log.status(id, text),
     };
   }
@@ -132,6 +147,7 @@ export class Sessions {
 
   source(bound: BoundStage<Source>): Promise<SourceSession> {
     const memory = this.#settings.memory(bound.id) ?? { watermark: undefined, seen: new Set<string>() };
+    requireReadable(bound.id, memory);
     const leaveOut: SourceSession['leaveOut'] = (reason) => {
       if (this.#settings.mustBeWhole?.(bound.id)) throw reason;
       this.#settings.log.warn(reason.message, bound.id);

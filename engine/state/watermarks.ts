@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { ExpressionBuilder, ExpressionWrapper, Kysely, SqlBool } from 'kysely';
 import type { Conclusion, Watermark } from '../../sdk/index.js';
 import type { Secrets } from '../job/secrets.js';
+import { hasEncryptedToken } from '../job/token-cipher.js';
 import type { History, Position } from '../positions/history.js';
 import { mapText } from './plugin-data.js';
 import type { Tables } from './tables.js';
@@ -44,10 +45,23 @@ export class Watermarks {
     this.#secrets = secrets;
   }
 
+  readonly #concealMark = (mark: string): string => this.#secrets.encryptLearned(mark);
+  readonly #revealMark = (mark: string): string => (hasEncryptedToken(mark) ? this.#secrets.reveal(mark) : mark);
+
+  /** The marks with each form that they are stored in. A token is encrypted differently by each process. */
+  async #storedForms(key: WatermarkKey, marks: readonly string[]): Promise<readonly string[]> {
+    if (marks.length === 0) return marks;
+    const query = this.#db.selectFrom('jdf_seen').select('mark').where(matching(key)).where('mark', 'like', '%⟦%');
+    const wanted = new Set(marks);
+    const encrypted = (await query.execute()).map(({ mark }) => mark);
+    return [...marks, ...encrypted.filter((mark) => wanted.has(this.#revealMark(mark)))];
+  }
+
   /** As their sources need them, with today's credentials. */
   async list(job?: string): Promise<WatermarkRecord[]> {
     return (await this.listConcealed(job)).map((record) => ({
       ...record,
+      history: mapText(record.history, this.#revealMark),
       watermark: mapText(record.watermark, (text) => this.#secrets.reveal(text)),
     }));
   }
@@ -78,7 +92,7 @@ export class Watermarks {
 
   async seen(key: WatermarkKey): Promise<Set<string>> {
     const rows = await this.#db.selectFrom('jdf_seen').select('mark').where(matching(key)).execute();
-    return new Set(rows.map(({ mark }) => mark));
+    return new Set(rows.map(({ mark }) => this.#revealMark(mark)));
   }
 
   async position(key: WatermarkKey): Promise<Position> {
@@ -96,7 +110,7 @@ export class Watermarks {
   async annotate(key: WatermarkKey, history: History): Promise<void> {
     await this.#db
       .updateTable('jdf_watermarks')
-      .set({ history: JSON.stringify(history) })
+      .set({ history: JSON.stringify(mapText(history, this.#concealMark)) })
       .where(matching(key))
       .execute();
   }
@@ -109,9 +123,9 @@ export class Watermarks {
     history?: History,
   ): Promise<void> {
     const change = {
-      history: JSON.stringify(history),
+      history: JSON.stringify(mapText(history, this.#concealMark)),
       identity: identity ?? null,
-      watermark: JSON.stringify(mapText(watermark, (text, name) => this.#secrets.concealCredentials(text, name))),
+      watermark: JSON.stringify(mapText(watermark, (text, name) => this.#secrets.concealPosition(text, name))),
       revision: randomUUID(),
       updated_at: new Date().toISOString(),
     };
@@ -120,15 +134,18 @@ export class Watermarks {
       .values({ ...columnsOf(key), ...change })
       .onConflict((conflict) => conflict.columns(['job', 'stage', 'table_name']).doUpdateSet(change))
       .execute();
-    for (let start = 0; start < forget.length; start += MARKS_IN_A_STATEMENT) {
+    const gone = await this.#storedForms(key, forget);
+    for (let start = 0; start < gone.length; start += MARKS_IN_A_STATEMENT) {
       await this.#db
         .deleteFrom('jdf_seen')
         .where(matching(key))
-        .where('mark', 'in', forget.slice(start, start + MARKS_IN_A_STATEMENT))
+        .where('mark', 'in', gone.slice(start, start + MARKS_IN_A_STATEMENT))
         .execute();
     }
     for (let start = 0; start < seen.length; start += MARKS_IN_A_STATEMENT) {
-      const rows = seen.slice(start, start + MARKS_IN_A_STATEMENT).map((mark) => ({ ...columnsOf(key), mark }));
+      const rows = seen
+        .slice(start, start + MARKS_IN_A_STATEMENT)
+        .map((mark) => ({ ...columnsOf(key), mark: this.#concealMark(mark) }));
       await this.#db
         .insertInto('jdf_seen')
         .values(rows)

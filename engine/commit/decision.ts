@@ -62,6 +62,8 @@ export interface SinkPublication {
 export interface Publication {
   readonly version: 1;
   readonly sinks: SinkPublication[];
+  /** Once another process has taken over: a digest of each sink's rows, to tell whether the input has changed since. */
+  rows?: readonly (readonly [sink: string, digest: string])[];
   /** A target no longer has the rows that the commit follows on from, so the decision is void. */
   isVoid?: boolean;
   /** Set once every sink is done and the watermarks have moved. Only acknowledging is left. */

@@ -7,6 +7,7 @@ import { restoreStage } from '../commit/stage-record.js';
 import { FAILURE_FILE } from '../dlq/letter.js';
 import { toFault } from '../fault.js';
 import { stagedDigests } from '../positions/rows-digest.js';
+import { Spool } from '../runtime/spool.js';
 import type { RunRecord } from '../state/run-record.js';
 import { Attempt } from './attempt.js';
 import { recordFailure, recordSuccess } from './conclude.js';
@@ -25,6 +26,17 @@ export interface Finished {
   readonly rows?: ReadonlyMap<string, string>;
 }
 
+/** Recorded before the staged rows go, because this process may be killed too. */
+async function rowsOf(run: Run, { parent, checkpoint, decision, publication }: RunRecord): Promise<Finished['rows']> {
+  if (parent === undefined && !publication!.rows && isStagingIntact(run.staging, checkpoint!)) {
+    const lengths = new Map(checkpoint!.spools);
+    const spool = (name: string): Spool => new Spool(run.staging, name, lengths.get(name) ?? 0);
+    publication!.rows = [...(await stagedDigests({ spool }, decision!.sinks))];
+    await run.update({ publication });
+  }
+  return publication!.rows && new Map(publication!.rows);
+}
+
 /** Undefined where the decision had become void. */
 async function finish(run: Run, id: string): Promise<Finished | undefined> {
   const record = await run.takeOver(id);
@@ -40,10 +52,9 @@ async function finish(run: Run, id: string): Promise<Finished | undefined> {
         hint: 'submit the job where that run was started',
       });
     }
+    const rows = await rowsOf(run, record);
     const state = await run.restoreState();
     rmSync(join(run.letterFolder, FAILURE_FILE), { force: true });
-    const isStaged = publication!.deadLetters === undefined && record.parent === undefined;
-    const rows = isStaged ? await stagedDigests(state, decision!.sinks) : undefined;
     await Attempt.make(run, ({ sessions }) =>
       rollForward({
         ...run,

@@ -132,6 +132,7 @@ test('an incremental read gives each change once', async () => {
 });
 
 test('a copy from one object to another, killed at every step in turn, equals a clean run', async () => {
+  let queries;
   async function setUp() {
     const { org, tag, where, look } = await open();
     const rows = range(6).map((n) => ({ Name: `${tag} ${n}`, Description: n === 4 ? null : `${tag} ${n}` }));
@@ -149,8 +150,9 @@ test('a copy from one object to another, killed at every step in turn, equals a 
       job: { parallelism: 1, batch_size: 2, checkpoint_interval: '1ms' },
     });
     async function readTarget() {
-      // Only the loopback org tells of its jobs: the seed's, one query, and two uploads that were processed.
-      const jobs = org.bulk?.jobs.filter(({ kind, state }) => kind === 'query' || state !== 'Aborted').length;
+      // Only the loopback org tells of its jobs: the seed's, and two uploads that were processed.
+      const jobs = org.bulk?.jobs.filter(({ kind, state }) => kind !== 'query' && state !== 'Aborted').length;
+      queries = org.bulk?.jobs.filter(({ kind }) => kind === 'query').length;
       const contacts = (await look('Contact', 'LastName')).map(({ LastName }) => ({ Name: LastName.replace(tag, '') }));
       return { names: namesOf(contacts), jobs };
     }
@@ -162,4 +164,6 @@ test('a copy from one object to another, killed at every step in turn, equals a 
   const steps = [...read, ...sent, 'sink-published', 'published', 'acknowledged'];
   const { target, letters } = await expectCrashesToChangeNothing(setUp, [steps]);
   expect([target.names, letters.length]).toEqual([[' 0', ' 1', ' 2', ' 3', ' 5'], 1]);
+  // The query that every resume went on with, and the one that found nothing new afterwards.
+  if (queries !== undefined) expect(queries).toBe(2);
 });

@@ -15,7 +15,7 @@ export function recorder(name, trigger, params = ['RUN_DATE'], { holds = false }
       stage.readFile('one.csv'),
       ...(holds ? [stage.custom('hold')] : []),
       stage.builtin('note', 'derive', [holds ? 'hold' : 'read'], { columns: { n: 'n', ...columns } }),
-      stage.writeFile('note', '', { options: { path: `out/${name}.csv`, mode: 'append' } }),
+      stage.writeFile('note', '', { options: { path: `out/${name}.csv`, mode: 'append', allow_repeat: true } }),
     ],
   };
 }

@@ -131,7 +131,9 @@ describe('damaged text gives what another parser finds in it, or is refused', ()
 describe('a change that is cut short gives no shorter value', () => {
   it('from PostgreSQL', () => {
     const events = [];
-    const output = new PgOutput([{ id: '1', columns: [{ name: 'a' }, { name: 'b' }] }], (event) => events.push(event));
+    const output = new PgOutput([{ id: '1', key: [], columns: [{ name: 'a' }, { name: 'b' }] }], (event) =>
+      events.push(event),
+    );
     const typeId = '\0'.repeat(8);
     output.read(Buffer.from(`R\0\0\0\x01s\0t\0d\0\x02\0a\0${typeId}\0b\0${typeId}`), 0);
     const insert = Buffer.from('I\0\0\0\x01N\0\x02t\0\0\0\x011t\0\0\0\x05whole');
@@ -152,6 +154,7 @@ describe('a change that is cut short gives no shorter value', () => {
 it.each(["'", '"'])('a logged statement may hold megabytes of text in %s', (quote) => {
   expect(effectOf(`insert into t values (${quote}${'x'.repeat(1e7)}${quote})`, 'db')).toEqual({
     kind: 'replaced',
+    rest: expect.stringMatching(/^ values \(/),
     tables: [{ schema: 'db', name: 't' }],
   });
 });

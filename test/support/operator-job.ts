@@ -11,8 +11,8 @@ const asCell = (text, { quoting }) => (text === '' && !quoting ? null : text);
  * Every stage that no other reads is written to a CSV file, and so is each output in `also`.
  */
 export function operatorProject(inputs, stages, { job = {}, params, also = [] } = {}) {
-  const sources = Object.entries(inputs).map(([id, { columns, schema = { columns }, path = `${id}.jsonl` }]) => {
-    return { id, type: 'source', connector: 'file', schema, options: { path } };
+  const sources = Object.entries(inputs).map(([id, { columns, rows, schema = { columns }, path = `${id}.jsonl` }]) => {
+    return { id, type: 'source', connector: 'file', schema, options: { path, allow_empty: rows?.length === 0 } };
   });
   const transforms = Object.entries(stages).map(([id, [operator, options, more]]) => {
     return { id, type: 'transform', operator: `builtin.${operator}`, inputs: [sources[0].id], options, ...more };

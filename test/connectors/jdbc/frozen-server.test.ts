@@ -77,9 +77,11 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
     await db.run(`create role plain login password 'plain-Zq8-secret'; create table t as select generate_series(1, 1000) as n;
       create function busy() returns boolean language plpgsql as 'begin loop end loop; end';
       alter table t enable row level security; create policy p on t using (busy()); grant select on t to plain`);
-    const as = { ...connection, user: 'plain', password: 'plain-Zq8-secret' };
+    const as = { ...connection, idle_timeout: '4s', user: 'plain', password: 'plain-Zq8-secret' };
     const reading = read(db, { table: 't', allow_row_security: true }, { connection: as }).catch((error) => error);
-    freeze(await backend(db, "state = 'active' and query like 'copy%'"));
+    freeze(
+      await backend(db, "pid in (select pid from pg_stat_progress_copy) and query_start < now() - interval '300ms'"),
+    );
     expect(await reading).toMatchObject(SILENT);
   });
 

@@ -48,7 +48,7 @@ test('in_doubt: resend sends only the call in doubt again, under the same keys',
   expect(project.arrivedByKey()).toEqual([1, 3, 4, 5, 6]);
   expect(project.refused()).toEqual([[2, 'refused', 3]]);
 
-  await project.run();
+  await project.run({ appendAgain: true });
   expect(project.arrivedByKey(), 'another run has other keys').toHaveLength(10);
 });
 

@@ -51,7 +51,7 @@ describe('a job file', () => {
       memory: 2 ** 30,
       timeoutMs: undefined,
       checkpointIntervalMs: 30_000,
-      rejects: { warnRatio: 0.01, maxRatio: 0.05, maxRows: undefined, windowMs: 600_000 },
+      rejects: { warnRatio: 0.01, maxRatio: 0.05, maxRows: undefined, windowMs: 600_000, skipsChanges: false },
       fuse: true,
     });
     expect(stage('read')).toMatchObject({ retryClass: 'none', onError: 'fail', connection: undefined, broken: false });

@@ -156,7 +156,7 @@ describe.skipIf(process.platform === 'win32')('with a full disk', () => {
   test.for([
     ['the state store', 8, [0]],
     ['staging', 400, [0]],
-    ['the target', 2400, range(1, 150_000)],
+    ['the target', 2400, range(100_001, 235_000)],
   ])('under %s a run exits 75 and leaves the target alone, and the next one finishes', async ([, blocks, old]) => {
     const project = createJob({
       files: { 'in.csv': csvOf(range(1, ROWS)), 'out/out.csv': csvOf(old) },

@@ -56,6 +56,8 @@ export interface SinkPublication {
   rejects: [index: number, reason: string][];
   /** The rows that the target itself said it took. */
   confirmed?: number;
+  /** The rows that the target's own rules left out. */
+  skipped?: number;
 }
 
 /** How far a decision has been carried out. */

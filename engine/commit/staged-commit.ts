@@ -77,16 +77,17 @@ export class StagedCommit implements Commit {
     return rejectedRows(this.#state, this.#settings.publication.stage, this.#settings.schema);
   }
 
-  confirm(rows: number): void {
+  confirm(rows: number, skipped = 0): void {
     const { publication } = this.#settings;
-    if (rows + this.#rejects.size === this.rows) publication.rejects = [...this.#rejects];
-    else if (rows + publication.rejects.length !== this.rows) {
+    if (rows + skipped + this.#rejects.size === this.rows) publication.rejects = [...this.#rejects];
+    else if (rows + skipped + publication.rejects.length !== this.rows) {
       throw unbalanced(
         publication.stage,
         `${this.rows} rows were staged, and the target took ${rows} and refused ${this.#rejects.size}`,
       );
     }
     publication.confirmed = rows;
+    if (skipped > 0) publication.skipped = skipped;
   }
 
   reject(index: number, reason: string): void {

@@ -5,11 +5,12 @@ import type { Counts } from '../runtime/counts.js';
 import type { Ledger } from '../runtime/ledger.js';
 import type { RunResult, StageResult } from './run-result.js';
 
-/** Books what the far sides refused, which is only known after the last checkpoint. */
+/** Books what the far sides refused or left out, which is only known after the last checkpoint. */
 export function bookLateRejects(ledger: Ledger, publication: Publication): void {
-  for (const { stage, rejects } of publication.sinks) {
+  for (const { stage, rejects, skipped = 0 } of publication.sinks) {
     ledger.of(stage).rejected += rejects.length;
-    ledger.of(stage).rowsOut -= rejects.length;
+    ledger.of(stage).filtered += skipped;
+    ledger.of(stage).rowsOut -= rejects.length + skipped;
   }
 }
 

@@ -21,7 +21,7 @@ import { stagingFolder } from '../run/folders.js';
 import { stateIdentity } from '../run/frozen.js';
 import type { Frozen } from '../run/frozen.js';
 import { decideAndPublish } from '../run/publish.js';
-import { stageResult } from '../run/report.js';
+import { bookLateRejects, stageResult } from '../run/report.js';
 import { Run } from '../run/run.js';
 import type { Submission } from '../run/run.js';
 import { Ledger } from '../runtime/ledger.js';
@@ -241,7 +241,10 @@ export class StreamCommits {
     await batch.state!.close();
     const { sinks, deadLetters } = batch.publication!;
     if (deadLetters!.length > 0) await recordSuccess(batch, stages);
-    else await this.remove(batch.id);
+    else {
+      bookLateRejects(batch.ledger, batch.publication!);
+      await this.remove(batch.id);
+    }
     run.batch = undefined;
     run.ledger.addAll(batch.ledger);
     run.madeProgress();

@@ -91,6 +91,8 @@ export interface TargetState {
     readonly record?: string;
     /** What became of the rows that the record stood for, such as `was dropped`. */
     readonly loss?: string;
+    /** Every row that the target has was written after that loss, by others. */
+    readonly isRefilled?: boolean;
     /** This job and stage have written to the target, with or without a record. */
     readonly wasWritten: boolean;
     readonly hasOtherWriters: boolean;

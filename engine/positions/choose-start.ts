@@ -92,6 +92,7 @@ function bestPosition(stored: Position, route: Route, copiesTables: boolean): [P
 function hasOwnRows(standing: Standing, route: Route): boolean {
   const copy = route.copyIn(standing.target);
   const { kind, known, target } = standing;
+  if (target.isRefilled) return false;
   const isSameTarget = known?.address.target === target.address.target && known.holds !== '';
   return kind !== 'unloaded' || isSameTarget || (copy !== undefined && isStarted(copy));
 }

@@ -24,6 +24,8 @@ export interface Entry {
   /** By source: the stamp of the position that the target must still hold. Its rows follow on from that. */
   readonly follows: Readonly<Record<string, string>>;
   readonly append?: Append;
+  /** The target must not have got this append, or one for its parameters, from another copy of the project meanwhile. */
+  readonly mustBeNew?: boolean;
   readonly replays?: readonly Replayed[];
   /** The commit takes the place of the target's rows. */
   readonly replaces?: boolean;
@@ -85,6 +87,7 @@ export async function drawUpEntry(
       keepsRecord: address.keepsRecord,
       follows,
       append,
+      mustBeNew: verdict.isNew,
       replays,
       replaces: replaces ?? verdict.replaces,
       isPassedOver: verdict.has !== undefined,

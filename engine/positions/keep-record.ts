@@ -7,10 +7,11 @@ import { blaming } from '../fault.js';
 import type { BoundStage } from '../plan/bind-stages.js';
 import type { SinkSession } from '../runtime/sessions.js';
 import type { StoredTarget, TargetKey } from '../state/targets.js';
-import { stampOf } from './history.js';
+import { isStarted, stampOf } from './history.js';
 import type { Position } from './history.js';
 import { lossOf, stateOf } from './locate.js';
 import { decodeRecord, encodeRecord } from './target-record.js';
+import type { Append } from './target-record.js';
 
 /** Years of daily runs, in a few hundred kilobytes. */
 const KEPT_APPENDS = 10_000;
@@ -46,23 +47,40 @@ async function nextPositions(
   return positions;
 }
 
+function makeVoid({ publication }: DecidedCommit, { traits }: SinkRecord, reason: string): never {
+  publication.isVoid = true;
+  throw new JdfError(`${traits.label ?? 'the target'} ${reason}`);
+}
+
+/** A decision of version 0.1.0 has no entries, though its rows too may follow on from a position. */
+async function followsUnrecorded({ store, job, run, decision, publication }: DecidedCommit): Promise<boolean> {
+  // Parameters may name a new target for each run, and a sink that has its rows would get them again.
+  if (Object.keys(job.params).length > 0 || publication.sinks.some(({ done }) => done)) return false;
+  for (const { id, history, conclusion } of decision.sources) {
+    if (history || !(conclusion.watermark || conclusion.seen?.length)) continue;
+    if (isStarted(await store.watermarks.position({ job: run.job, table: run.table, stage: id }))) return true;
+  }
+  return false;
+}
+
 /** Makes the decision void, and throws, where the target is not as the run found it. */
 function recordAfter(
   stored: string | undefined,
-  { job, publication }: DecidedCommit,
-  { id, entry, traits }: SinkRecord,
+  decided: DecidedCommit,
+  sink: SinkRecord,
   next: ReadonlyMap<string, Position>,
 ): string {
-  const { follows, append, replays: own = [], replaces } = entry!;
+  const [{ job }, { id, entry }] = [decided, sink];
+  const { follows, append, mustBeNew, replays: own = [], replaces } = entry!;
   const before = decodeRecord(stored, job.secrets);
+  const isSame = ([, params, rows]: Append): boolean => rows === append?.[2] || (!!params && params === append?.[1]);
+  if (mustBeNew && before.appends.some(isSame)) makeVoid(decided, sink, 'got this input from elsewhere meanwhile');
   const positions = new Map(Object.entries(before.positions));
   for (const [source, stamp] of Object.entries(follows)) {
     // By its stamp, because the source may have had another id.
     const held = [...positions].find(([, { history }]) => stampOf(history) === stamp)?.[0];
-    if (stamp === '' ? positions.has(source) : held === undefined) {
-      publication.isVoid = true;
-      throw new JdfError(`${traits.label ?? 'the target'} was dropped, emptied or loaded from elsewhere meanwhile`);
-    }
+    if (stamp === '' ? positions.has(source) : held === undefined)
+      makeVoid(decided, sink, 'was dropped, emptied or loaded from elsewhere meanwhile');
     const position = next.get(source);
     if (position === undefined) continue;
     if (held !== undefined) positions.delete(held);
@@ -80,7 +98,12 @@ export async function keepRecord(
   session: SinkSession,
 ): Promise<Keeping> {
   const { store, run, sessions } = decided;
-  if (sink.entry === undefined) return { forState: async () => undefined };
+  const look = (): ReturnType<typeof stateOf> => stateOf(sessions, bound, session);
+  if (sink.entry === undefined) {
+    const loss = (await followsUnrecorded(decided)) && (await look())?.log?.loss;
+    if (loss) makeVoid(decided, sink, loss);
+    return { forState: async () => undefined };
+  }
   const next = await nextPositions(decided, sink);
   const after = (stored: string | undefined): string => recordAfter(stored, decided, sink, next);
   if (sink.entry.keepsRecord) return { inTarget: after, forState: async () => undefined };
@@ -88,12 +111,17 @@ export async function keepRecord(
   const key = { job: run.job, table: run.table, stage: sink.id, address: sink.entry.address };
   // Listing many files would slow every commit of a stream.
   const isMeasured = run.parent === undefined || sink.traits.delivery === 'atomic';
-  const look = (): ReturnType<typeof stateOf> => stateOf(sessions, bound, session);
   const stored = await store.targets.get(key);
-  const isLost = isMeasured && stored?.size && lossOf(await look(), stored.size);
+  const found = isMeasured ? await look() : undefined;
+  const isLost = lossOf(found, stored?.size) !== undefined;
   const record = await blaming(sink.id, async () => after(isLost ? undefined : stored?.record));
+  // This commit's rows would hide from the target's other writers that theirs are gone.
+  if (found?.size === 0) await store.targets.markRefilled(key.address);
   const hasRows = decided.state.ledger.of(sink.id).rowsOut > 0;
   return {
-    forState: async () => [key, { record, size: isMeasured ? (await look())?.size : stored?.size || Number(hasRows) }],
+    forState: async () => [
+      key,
+      { record, size: isMeasured ? (await look())?.size : (!isLost && stored?.size) || Number(hasRows) },
+    ],
   };
 }

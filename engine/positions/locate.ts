@@ -5,6 +5,7 @@ import type { PlannedSink } from '../plan/plan.js';
 import { digestOf } from '../run/frozen.js';
 import type { Run } from '../run/run.js';
 import type { Sessions, SinkSession } from '../runtime/sessions.js';
+import { REFILLED } from '../state/targets.js';
 import { placeOf } from './addresses.js';
 import type { Address } from './history.js';
 import { decodeRecord } from './target-record.js';
@@ -23,6 +24,8 @@ export interface Target {
   readonly record: TargetRecord;
   /** What became of the rows of earlier commits, such as `is empty`. */
   readonly loss: string | undefined;
+  /** All of its rows came after that loss, from other writers. */
+  readonly isRefilled?: boolean;
   /** This stage has written to it, whether or not a record is left. Undefined where that can't be known. */
   readonly wasWritten: boolean | undefined;
   readonly hasOtherWriters: boolean;
@@ -49,6 +52,7 @@ export function stateOf(
 
 /** A target that is only appended to never gets smaller. */
 export function lossOf(state: TargetState | undefined, size: number | undefined): string | undefined {
+  if (size === REFILLED) return 'was removed, and then given other rows';
   if (!state || !size || (state.size ?? size) >= size) return undefined;
   return state.size === 0 ? 'is gone' : 'has less than this job left in it';
 }
@@ -78,8 +82,8 @@ export async function locate(
     hasRows: (state?.size ?? 0) > 0,
   };
   if (state?.log) {
-    const { record, loss, wasWritten, hasOtherWriters } = state.log;
-    return { ...found, record: decodeRecord(record, job.secrets), loss, wasWritten, hasOtherWriters, hasGrown: false };
+    const { record, loss, ...writing } = state.log;
+    return { ...found, ...writing, record: decodeRecord(record, job.secrets), loss, hasGrown: false };
   }
   const own = { job: key.job, stage: sink.id, table: key.table };
   const stored = await store.targets.get({ ...own, address: address.target });
@@ -89,6 +93,7 @@ export async function locate(
     ...found,
     record: decodeRecord(loss ? undefined : stored?.record, job.secrets),
     loss,
+    isRefilled: stored?.size === REFILLED,
     wasWritten: stored ? true : undefined,
     hasOtherWriters: writers.length > (stored ? 1 : 0),
     hasGrown: found.hasRows && writers.every(({ size = 0 }) => size < state!.size!),

@@ -104,8 +104,11 @@ async function overlap({ target, commit, session }: Pending): Promise<Overlap> {
   return readBack && target.hasRows ? overlapOf(readBack, commit, session) : 'none';
 }
 
-/** What becomes of a commit that is not simply appended. `has` says why the target needs none of its rows. */
-export type Verdict = { readonly has?: string; readonly replaces?: boolean };
+/**
+ * What becomes of a commit. `has` says why the target needs none of its rows, and `isNew` that they are appended only
+ * because it has had no such commit.
+ */
+export type Verdict = { readonly has?: string; readonly replaces?: boolean; readonly isNew?: boolean };
 
 /** Under `--reload`, an input that has changed takes the place of its earlier load, where that is all the target has. */
 async function judgeReload(run: Run, pending: Pending): Promise<Verdict | undefined> {
@@ -163,5 +166,5 @@ export async function judgeAppend(run: Run, plan: Plan, pending: Pending): Promi
         'or, if equal rows are meant, submit with --append-again',
     );
   }
-  return {};
+  return { isNew: readsAgain(run, plan, sink) };
 }

@@ -16,6 +16,9 @@ export interface StoredTarget {
   readonly size: number | undefined;
 }
 
+/** In the place of a size: a later commit found the target empty, so whatever it holds now is not this record's. */
+export const REFILLED = -1;
+
 const sizeOf = (stored: string | null): number | undefined => (stored === null ? undefined : Number(stored));
 
 /** The records of the targets that can't keep their own, such as files and APIs. */
@@ -57,6 +60,15 @@ export class Targets {
       table: table || undefined,
       size: sizeOf(size),
     }));
+  }
+
+  async markRefilled(address: string): Promise<void> {
+    await this.#db
+      .updateTable('jdf_targets')
+      .set({ size: String(REFILLED) })
+      .where('address', '=', address)
+      .where('size', '<>', '0')
+      .execute();
   }
 
   async put({ job, stage, table = '', address }: TargetKey, { record, size }: StoredTarget): Promise<void> {

@@ -1,12 +1,14 @@
 // Holds the default mode against the table that is there, so that it overwrites no row that the job didn't mean.
 import { ConfigError } from '../../../sdk/index.js';
 import type { Schema } from '../../../sdk/index.js';
-import type { Dialect, Table } from '../dialect.js';
+import type { Table } from '../dialect.js';
 import { findColumn, styleName, tableLabel } from '../names.js';
+import type { Pool } from '../pool.js';
 import { quoteTable } from '../sql.js';
 import { repeatedKeys } from './keys.js';
 import { isDefaultMode, keyOf, modeOf } from './options.js';
 import type { Mode, Stage } from './options.js';
+import { factsOf } from './target-record.js';
 import type { Dictionary, Target } from './target.js';
 
 /** The key has the input's names for its columns. */
@@ -18,16 +20,22 @@ interface Choice {
 
 export async function chooseMode(
   session: Dictionary,
-  dialect: Dialect,
+  pool: Pick<Pool, 'dialect' | 'settings'>,
   stage: Stage & { readonly schema: Schema },
   existing: Table | undefined,
 ): Promise<Choice> {
   const { options, schema, upstream } = stage;
+  const { dialect } = pool;
   const [mode, key] = [modeOf(stage), keyOf(stage)];
   if (!isDefaultMode(stage) || mode !== 'upsert') return { mode, key };
   // An entry of `tables` may name a key on purpose, so that the last of its rows wins.
   const chosenKey = upstream?.keyIsCertain === false ? 'unproven' : stage.table === undefined ? 'inherited' : undefined;
   if (!existing) return { mode, key, chosenKey };
+  if (upstream?.extent === 'new' && !schema.traits.changes) {
+    // A user who may only add rows is meant to add the new ones.
+    const { mayRead, mayUpdate } = await factsOf(session, pool, existing);
+    if (!mayRead || !mayUpdate) return { mode: 'append', key: [] };
+  }
 
   const ownName = (name: string): string | undefined =>
     (

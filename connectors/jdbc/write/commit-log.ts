@@ -78,17 +78,22 @@ export class CommitLog {
     for (const [old] of rows.slice(0, 100)) await this.forget(session, old!);
   }
 
-  /** Whether this stage has committed to the target, and whether any other has. Version 0.1.0 named no target. */
-  async writers(session: Session): Promise<{ own: boolean; others: boolean }> {
+  /**
+   * Whether this stage has committed to the target, and whether any other has. Version 0.1.0 named no target, and
+   * `unnamedRows` says that such a commit of this stage had rows.
+   */
+  async writers(session: Session): Promise<{ own: boolean; others: boolean; unnamedRows: boolean }> {
     const { job, stage } = this.#writer;
     const names = (mark: string): Sql => sql`receipt like ${boundText(`%"target":"${mark}%`)}`;
     const own = names(this.#marks.join(':'));
     const unnamed = sql`job = ${boundText(job)} and stage = ${boundText(stage)} and not (${names('')})`;
     const { rows } = await session.query(
       sql`select count(case when ${own} or (${unnamed}) then 1 end),
-        count(case when ${names(this.#marks[0])} and not (${own}) then 1 end) from ${this.#table}`,
+        count(case when ${names(this.#marks[0])} and not (${own}) then 1 end),
+        count(case when ${unnamed} and receipt not like ${boundText('%"rows":0,%')} then 1 end) from ${this.#table}`,
     );
-    return { own: Number(rows[0]![0]) > 0, others: Number(rows[0]![1]) > 0 };
+    const [hasOwn, others, unnamedRows] = rows[0]!.map((count) => Number(count) > 0);
+    return { own: hasOwn!, others: others!, unnamedRows: unnamedRows! };
   }
 
   /** Whether this job has written the target, and another that has too, unless that was before this one began. */
@@ -104,17 +109,34 @@ export class CommitLog {
   }
 
   /** A part of the target's record. These rows have no stage, and are never too old. */
-  async part(session: Session, index: number): Promise<string | undefined> {
-    const id = boundText(this.#partId(index));
-    return (
-      (await session.query(sql`select l.receipt from ${this.#table} l where commit_id = ${id}`)).rows[0]?.[0] ??
-      undefined
-    );
+  part(session: Session, index: number): Promise<string | undefined> {
+    return this.#text(session, this.#partId(index));
+  }
+
+  /** Names the last commit that began the target's rows anew after others had written it. All its writers share this. */
+  refill(session: Session): Promise<string | undefined> {
+    return this.#text(session, this.#refillId);
+  }
+
+  async recordRefill(session: Session, id: string): Promise<void> {
+    if ((await this.refill(session)) !== undefined) await this.forget(session, this.#refillId);
+    await this.#insert(session, this.#refillId, '', id);
   }
 
   async replaceParts(session: Session, stored: number, parts: readonly string[]): Promise<void> {
     for (let index = 0; index < stored; index++) await this.forget(session, this.#partId(index));
     for (const [index, text] of parts.entries()) await this.#insert(session, this.#partId(index), '', text);
+  }
+
+  get #refillId(): string {
+    return `target-${this.#marks[0]}-refill`;
+  }
+
+  async #text(session: Session, id: string): Promise<string | undefined> {
+    const { rows } = await session.query(
+      sql`select l.receipt from ${this.#table} l where commit_id = ${boundText(id)}`,
+    );
+    return rows[0]?.[0] ?? undefined;
   }
 
   #partId(index: number): string {

@@ -2,7 +2,7 @@ import type { TargetState } from '../../../sdk/index.js';
 import type { Session } from '../dialect.js';
 import { CommitLog, writtenName } from './commit-log.js';
 import type { PublishContext } from './publish.js';
-import { TargetRecord } from './target-record.js';
+import { REFILLED, TargetRecord } from './target-record.js';
 import { findPresent } from './target.js';
 
 export async function locateTarget(session: Session, context: PublishContext): Promise<TargetState> {
@@ -23,8 +23,9 @@ export async function locateTarget(session: Session, context: PublishContext): P
     return stateOf(await kept.hasRows(session, facts), { wasWritten: false, hasOtherWriters: false });
 
   const { hasRows, record, loss, head } = await kept.read(session, facts);
-  const { own, others } = await log.writers(session);
+  const { own, others, unnamedRows } = await log.writers(session);
   const wasWritten = own || head !== undefined;
-  const gone = loss ?? (wasWritten && !head && !present ? 'was dropped' : undefined);
-  return stateOf(hasRows, { record, loss: gone, wasWritten, hasOtherWriters: others });
+  const unrecorded = present ? unnamedRows && hasRows === false && 'was emptied' : wasWritten && 'was dropped';
+  const gone = loss ?? ((!head && unrecorded) || undefined);
+  return stateOf(hasRows, { record, loss: gone, isRefilled: loss === REFILLED, wasWritten, hasOtherWriters: others });
 }

@@ -45,7 +45,7 @@ export async function publish(commit: Commit, context: PublishContext): Promise<
 
   const transact = async (session: Session): Promise<Receipt> => {
     const look = async (): Promise<Facts | undefined> =>
-      commit.record && findPresent(await session.listTables(), target) ? kept.facts(session) : undefined;
+      findPresent(await session.listTables(), target) ? kept.facts(session) : undefined;
     // Shaping the table may change its id.
     const early = dialect.transactionalDdl ? undefined : await look();
     const shaped = dialect.transactionalDdl ? undefined : await shapeTable(session, dialect, target);
@@ -57,8 +57,9 @@ export async function publish(commit: Commit, context: PublishContext): Promise<
       return earlier;
     }
     inDoubt = false;
-    const before = commit.record && (await kept.read(session, shaped ? early : await look()));
-    const record = before && commit.record!(before.record);
+    const before = await kept.read(session, shaped ? early : await look());
+    const record = commit.record?.(before.record);
+    await kept.noteRefill(session, before, commit, target.mode);
     const table = shaped ?? (await shapeTable(session, dialect, target));
     const refused = await writeRows({
       session,
@@ -69,9 +70,9 @@ export async function publish(commit: Commit, context: PublishContext): Promise<
     });
     const receipt = { version: 1, rows: commit.rows - refused.length, refused } as const;
     await log.record(session, commit.id, receipt);
-    if (before) {
+    if (record !== undefined) {
       const earlier = commit.replaces ? { ...before, loss: 'was replaced' } : before;
-      await kept.write(session, earlier, record!, target.mode === 'append' ? receipt.rows : undefined);
+      await kept.write(session, earlier, record, target.mode === 'append' ? receipt.rows : undefined);
     }
     if (published.length >= KEPT_COMMITS) await log.forget(session, published[0]!);
     await session.commit().catch((error: unknown) => {

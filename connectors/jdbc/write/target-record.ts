@@ -1,9 +1,11 @@
 // The engine's record of a target, kept in the commit log so that it changes with the rows, and is restored with them.
+import type { Commit } from '../../../sdk/index.js';
 import type { DialectName, Session, TableName } from '../dialect.js';
 import type { Pool } from '../pool.js';
 import { boundText, quoteTable, sql } from '../sql.js';
 import type { Sql } from '../sql.js';
 import type { CommitLog } from './commit-log.js';
+import type { Mode } from './options.js';
 
 /** A `text` column of MySQL holds 65,535 bytes. */
 const PART_LENGTH = 60_000;
@@ -15,18 +17,22 @@ type Head = {
   readonly text: string;
   readonly hadRows: boolean;
   readonly tableId: string | undefined;
+  /** As `CommitLog.refill`. */
+  readonly refill: string | undefined;
   /** The rows appended so far. Absent in a mode that also removes or overwrites rows. */
   readonly appended: number | undefined;
 };
 
-/** Gives what changes when the table is made anew, and whether this user may read it. */
+/** Gives what changes when the table is made anew, and whether this user may read it and update it. */
 const TABLE_FACTS: { readonly [name in DialectName]?: (table: TableName, quoted: string) => Sql } = {
   postgres: (_, quoted) =>
-    sql`select oid, has_table_privilege(oid, 'select')::int from pg_class where oid = to_regclass(${boundText(quoted)})`,
+    sql`select oid, has_table_privilege(oid, 'select')::int, has_any_column_privilege(oid, 'update')::int
+      from pg_class where oid = to_regclass(${boundText(quoted)})`,
   mysql({ schema, name }) {
     const where = sql`table_schema = ${schema === undefined ? 'database()' : boundText(schema)} and table_name = ${boundText(name)}`;
-    return sql`select unix_timestamp(create_time),
-        exists (select 1 from information_schema.columns where ${where} and privileges like '%select%')
+    const may = (right: string): Sql =>
+      sql`exists (select 1 from information_schema.columns where ${where} and privileges like '%${right}%')`;
+    return sql`select unix_timestamp(create_time), ${may('select')}, ${may('update')}
       from information_schema.tables where ${where}`;
   },
 };
@@ -43,23 +49,35 @@ export interface Found {
 export interface Facts {
   readonly id: string | undefined;
   readonly mayRead: boolean;
+  readonly mayUpdate: boolean;
 }
+
+/** Of a table that exists. */
+export async function factsOf(
+  session: Partial<Pick<Session, 'query'>>,
+  { dialect, settings }: Pick<Pool, 'dialect' | 'settings'>,
+  table: TableName,
+): Promise<Facts> {
+  const statement = TABLE_FACTS[settings.dialect]?.(table, quoteTable(dialect, table));
+  const [id, mayRead, mayUpdate] = (statement && (await session.query?.(statement))?.rows[0]) ?? [];
+  return { id: id ?? undefined, mayRead: mayRead !== '0', mayUpdate: mayUpdate !== '0' };
+}
+
+/** The loss that leaves no doubt, although the table has rows. */
+export const REFILLED = 'was emptied, and then given other rows';
+
+/** Begins the name of a refill that itself removed the rows. */
+const REPLACED = 'replace ';
 
 export class TargetRecord {
   readonly #log: CommitLog;
   readonly #table: string;
-  readonly #facts: Sql | undefined;
+  readonly facts: (session: Session) => Promise<Facts>;
 
-  constructor({ dialect, settings }: Pool, log: CommitLog, table: TableName) {
+  constructor(pool: Pool, log: CommitLog, table: TableName) {
     this.#log = log;
-    this.#table = quoteTable(dialect, table);
-    this.#facts = TABLE_FACTS[settings.dialect]?.(table, this.#table);
-  }
-
-  /** Of a table that exists. */
-  async facts(session: Session): Promise<Facts> {
-    const [id, mayRead] = (this.#facts && (await session.query(this.#facts)).rows[0]) ?? [];
-    return { id: id ?? undefined, mayRead: mayRead !== '0' };
+    this.#table = quoteTable(pool.dialect, table);
+    this.facts = (session) => factsOf(session, pool, table);
   }
 
   async hasRows(session: Session, facts: Facts | undefined): Promise<boolean | undefined> {
@@ -90,11 +108,21 @@ export class TargetRecord {
     if (!head.hadRows) return undefined;
     if (!facts) return 'was dropped';
     if (hasRows === false) return 'was emptied';
+    const refill = await this.#log.refill(session);
+    // An upsert goes on over a full refresh, which an append might repeat.
+    if (refill !== head.refill && (head.appended !== undefined || !refill?.startsWith(REPLACED))) return REFILLED;
     if (!facts.mayRead || facts.id === head.tableId) return undefined;
     // A dump that was restored, or in MySQL any ALTER, gives the same rows a new table.
     const count = async (): Promise<number> =>
       Number((await session.query([`select count(*) from ${this.#table}`])).rows[0]![0]);
     return head.appended !== undefined && (await count()) >= head.appended ? undefined : 'was made anew';
+  }
+
+  /** A commit's rows would hide from the table's other records that theirs are gone. Call it before they are written. */
+  async noteRefill(session: Session, { hasRows, head }: Found, commit: Commit, mode: Mode): Promise<void> {
+    if (hasRows !== false && mode !== 'replace') return;
+    if ((head && !commit.record) || (await this.#log.writers(session)).others)
+      await this.#log.recordRefill(session, `${hasRows === false ? '' : REPLACED}${commit.id}`);
   }
 
   /** Call it once the rows are written. `appended` is their number, in a commit that only added them. */
@@ -109,6 +137,7 @@ export class TargetRecord {
       text: parts[0]!,
       hadRows: (await this.hasRows(session, facts)) ?? true,
       tableId: facts.id,
+      refill: await this.#log.refill(session),
       appended: appended === undefined ? undefined : appended + (before.loss ? 0 : (before.head?.appended ?? 0)),
     };
     await this.#log.replaceParts(session, before.head?.parts ?? 0, [JSON.stringify(head), ...parts.slice(1)]);

@@ -73,7 +73,7 @@ export async function inspectTarget(
     throw new ConfigError(`table ${tableLabel(existing)} ${reason}`, { hint });
   }
   const table = existing ? { schema: existing.schema, name: existing.name } : newName;
-  const { mode, key, chosenKey } = await chooseMode(session, dialect, stage, existing);
+  const { mode, key, chosenKey } = await chooseMode(session, { dialect, settings }, stage, existing);
   const missing: string[] = [];
   const problems: [message: string, hint: string][] = [];
 

@@ -81,6 +81,48 @@ describe('a database target', () => {
     expect(job.ids()).toEqual([1, 2, 3, 4]);
   });
 
+  test.for([
+    ['drop table orders', 'append'],
+    ['delete from orders', 'upsert'],
+  ])('that collects several tables gets them all again after "%s"', async ([statement, mode]) => {
+    const job = withEvents([source({ tables: ['*'], incremental: { cursor: 'id' } }), table({ mode })]);
+    job.sql('create table later (id integer primary key)', 'source.db');
+    job.sql('insert into later values (9)', 'source.db');
+    await job.go();
+    job.sql(statement, 'dev.db');
+    await job.go();
+    await job.go();
+    expect(job.ids()).toEqual([1, 2, 3, 9]);
+  });
+
+  test.for([
+    ['append', 78],
+    ['upsert', 0],
+  ])('gets no row of a full refresh a second time by %s', async ([mode, code]) => {
+    const job = withEvents([source(), table({ mode })]);
+    await job.go();
+    job.add(4);
+    job.setJob([source({ table: 'events' }), table({ mode: 'replace' })]);
+    await job.go();
+    job.setJob([source(), table({ mode })]);
+    await job.go(code);
+    expect(job.ids()).toEqual([1, 2, 3, 4]);
+  });
+
+  test('is loaded again where a backfill was the first to find it empty', async () => {
+    const query = "select id from events where '2024-06-0' || id <= :DAY";
+    const job = withEvents([
+      source({ query, incremental: { cursor: 'id' } }),
+      table({ mode: 'upsert', primary_key: ['id'] }),
+    ]);
+    const today = { params: { DAY: '2024-06-03' } };
+    await job.go(0, today);
+    job.sql('delete from orders', 'dev.db');
+    await job.command(['backfill', 'job.yaml', '--param-range', 'DAY=2024-06-01..2024-06-01']);
+    await job.go(0, today);
+    expect(job.ids()).toEqual([1, 2, 3]);
+  });
+
   test('gives the position back to a state that is lost, old, or in another store', async () => {
     const job = withEvents([source(), table()]);
     await job.go();
@@ -163,6 +205,17 @@ describe('a file target', () => {
       [1, 2, 3, 4],
       [1, 2, 3, 4],
     ]);
+  });
+
+  test('that collects several tables gets them all again', async () => {
+    const job = withEvents([source({ tables: ['*'], incremental: { cursor: 'id' } }), file()]);
+    job.sql('create table later as select 9 id', 'source.db');
+    await job.go();
+    rmSync(job.path('out.csv'));
+    job.add(4, 5);
+    await job.go();
+    await job.go();
+    expect(job.lines().toSorted()).toEqual([1, 2, 3, 4, 5, 9]);
   });
 
   test('that is named for the day gets only the new rows', async () => {
@@ -363,6 +416,17 @@ describe('an append of a whole input', () => {
     job.sql('update events set id = id + 10', 'source.db');
     await job.go();
     expect(job.ids()).toEqual([1, 1, 2, 2, 3, 3, 11, 12, 13]);
+  });
+
+  test('is not finished where another copy of the project has appended it since the decision', async () => {
+    const job = withEvents([source({ table: 'events' }), table()]);
+    await job.killAt('decided');
+    const restore = job.backUp('.jdf');
+    job.loseState();
+    await job.go();
+    restore();
+    await job.go(78);
+    expect(job.ids()).toEqual([1, 2, 3]);
   });
 
   test('takes the place of its only earlier load under --reload, and never of several', async () => {

@@ -45,6 +45,27 @@ function collationTests(fixture, ...statements) {
   });
 }
 
+function insertOnlyTest(fixture, createUser) {
+  test('with no mode, a user who may only insert appends the new rows of a keyed table', async () => {
+    const db = await openWith(
+      fixture,
+      'create table events (id int primary key, v text); create table pairs (id int, v text)',
+      'create table jdf_commits (commit_id varchar(200) primary key, job text, stage text, committed_at text, receipt text)',
+      `${createUser}; grant select on events to adder; grant insert on pairs to adder`,
+      'grant select, insert, delete on jdf_commits to adder',
+    );
+    const url = Object.assign(new URL(db.url), { username: 'adder', password: 'adder-password' }).href;
+    const stages = [source({ table: 'events', incremental: { cursor: 'id' } }), sink({ table: 'pairs' })];
+    const project = projectOn({ url }, stages);
+    for (const row of ["1, 'a'", "2, 'b'"]) {
+      await db.run(`insert into events values (${row})`);
+      const { code, stderr } = await project.submit([], { here: true });
+      expect(code, stderr).toBe(0);
+    }
+    expect(await rowsOf(db)).toEqual(['1,a', '2,b']);
+  });
+}
+
 function sequenceTest(fixture, ...statements) {
   test(`the next id follows the loaded ones, and never goes back: ${statements.at(-1)}`, async () => {
     const db = await openWith(fixture, ...statements);
@@ -113,6 +134,7 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
   );
   deleteTriggerTest(postgres, (body) => trigger('after delete', `${body}; return null`));
   otherTableTest(postgres);
+  insertOnlyTest(postgres, "create role adder login password 'adder-password'");
 
   test('a trigger may change a value, or skip an update that changes nothing', async () => {
     const db = await openWith(
@@ -157,6 +179,7 @@ describe.skipIf(lacksMariaDb())('MariaDB', () => {
   sequenceTest(mariaDb, 'create sequence s', 'create table pairs (id int default nextval(s) primary key, v text)');
   deleteTriggerTest(mariaDb, (body) => [`create trigger f after delete on pairs for each row ${body}`]);
   otherTableTest(mariaDb);
+  insertOnlyTest(mariaDb, "create user adder identified by 'adder-password'");
 
   test('a foreign key that the user cannot see neither cascades nor is passed over', async () => {
     const db = await openWith(

@@ -192,6 +192,37 @@ describe('a database target', () => {
   });
 });
 
+describe('a position of version 0.1.0', () => {
+  function removeRecords(job) {
+    job.sql('update jdf_watermarks set history = null', '.jdf/state.db');
+    job.sql("delete from jdf_commits where stage = ''", 'dev.db');
+    job.sql("update jdf_commits set receipt = json_remove(receipt, '$.target')", 'dev.db');
+  }
+
+  test('gives way where one of two targets was emptied', async () => {
+    const upsert = (name) => table({ table: name, mode: 'upsert' }, name);
+    const job = withEvents([source(), upsert('orders'), upsert('copies')]);
+    await job.go();
+    removeRecords(job);
+    job.sql('delete from orders', 'dev.db');
+    await job.go();
+    expect(job.ids()).toEqual([1, 2, 3]);
+  });
+
+  test('gives way where the target was dropped after a decision', async () => {
+    const job = withEvents([source(), table()]);
+    await job.go();
+    job.add(4);
+    await job.killAt('decided');
+    removeRecords(job);
+    const older = "json_remove(decision, '$.sources[0].history', '$.sinks[0].entry')";
+    job.sql(`update jdf_runs set decision = ${older} where status = 'publishing'`, '.jdf/state.db');
+    job.sql('drop table orders', 'dev.db');
+    await job.go();
+    expect(job.ids()).toEqual([1, 2, 3, 4]);
+  });
+});
+
 describe('a file target', () => {
   test('that is deleted or has another path gets every row', async () => {
     const job = withEvents([source(), file()]);

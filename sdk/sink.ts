@@ -50,8 +50,11 @@ export interface Commit {
    * that `locate` would give then, and store the result with the rows. Let its error pass: the target has changed.
    */
   readonly record?: (stored: string | undefined) => string;
-  /** Tells the ledger how many rows the target itself says it took. Throws where that and the rejects don't add up to `rows`. */
-  confirm(rows: number): void;
+  /**
+   * Tells the ledger how many rows the target itself says it took, and how many its own rules left out, which count as
+   * filtered. Throws where those and the rejects don't add up to `rows`.
+   */
+  confirm(rows: number, skipped?: number): void;
   /** Sends a row that the far side refused to the dead-letter queue, by its index in the commit. Needs `rejectsLate`. */
   reject(index: number, reason: string): void;
   /** What `saveProgress` last recorded for this commit, in any process. */

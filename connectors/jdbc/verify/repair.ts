@@ -11,6 +11,7 @@ import type { Write } from '../write/modes.js';
 import { writtenSchema } from '../write/options.js';
 import type { PublishContext } from '../write/publish.js';
 import { shapeTable } from '../write/shape-table.js';
+import { skippedRows } from '../write/side-effects.js';
 import { asPieces, currentRows, keepsOneRowPerKey } from './rows.js';
 
 type Open = Omit<Write, 'commit'>;
@@ -80,7 +81,10 @@ async function addRows(open: Open, repair: Repair): Promise<void> {
     options: { ...options, detect_deletes: false },
     target: { ...target, mode, orderBy: [], changes: false },
   } as const;
-  await writeRows({ ...open, commit, context });
+  const write = { ...open, commit, context };
+  const { skipped } = await writeRows(write);
+  // The repair may have removed the rows that these were to replace.
+  if (skipped > 0) throw skippedRows(write, `skipped ${skipped} of the ${commit.rows} rows of the repair`);
 }
 
 /** One transaction, which leaves the commit log, and so the stored position, alone. */

@@ -12,8 +12,13 @@ const COMMIT_TABLE = 'jdf_commits';
 const COLUMNS = ['commit_id', 'job', 'stage', 'committed_at', 'receipt'];
 const KEPT_MS = 90 * 864e5;
 
-/** What the target took of a commit. `refused` lists rows by their index in it. */
-export type Receipt = { readonly version: 1; readonly rows: number; readonly refused: readonly number[] };
+/** What the target took of a commit. `refused` lists rows by their index in it, and `skipped` counts a trigger's. */
+export type Receipt = {
+  readonly version: 1;
+  readonly rows: number;
+  readonly refused: readonly number[];
+  readonly skipped?: number;
+};
 
 type Writer = Pick<PublishContext, 'job' | 'stage' | 'table' | 'purpose' | 'options' | 'target'>;
 

@@ -11,7 +11,7 @@ import { refuseRows } from './refusals.js';
 import { goneRows } from './rejected-keys.js';
 import { changedRows, countRows, deleteRows, skippedRows, triggersOf } from './side-effects.js';
 import { valueWriter } from './value-writer.js';
-import type { Write } from './modes.js';
+import type { Untaken, Write } from './modes.js';
 import { deleteKeys, takeRemovals } from './removals.js';
 import type { Removals } from './removals.js';
 import type { Target } from './target.js';
@@ -28,6 +28,7 @@ export class Merge {
   #staging: string;
   /** The table has a trigger or a rule, so what it took is counted. */
   #maySkip = false;
+  #skipped = 0;
 
   constructor(write: Write, staging: string) {
     this.#write = write;
@@ -37,21 +38,20 @@ export class Merge {
     this.#staging = staging;
   }
 
-  /** Returns the indexes of the rows that were refused. */
-  async run(): Promise<number[]> {
+  async run(): Promise<Untaken> {
     await this.#write.session.indexStaging(this.#staging, this.#key);
     this.#maySkip = (await triggersOf(this.#write)).length > 0;
     const refused = await refuseRows(this.#write, this.#key, this.#staging);
     const removals = this.#target.changes ? await takeRemovals(this.#write, this.#staging, this.#key) : undefined;
     if (await this.#repeatsKeys()) {
-      if (this.#target.chosenKey) return this.#insertAll().then(() => refused);
+      if (this.#target.chosenKey) return this.#insertAll().then(() => ({ refused, skipped: this.#skipped }));
       await this.#keepWinners();
     }
     if (this.#target.sharedAs !== undefined) await claimKeys(this.#write, this.#key, this.#staging);
     await assertMayOverwrite(this.#write, this.#key, this.#staging);
     if (removals) await this.#upsertAndRemove(removals);
     else await (this.#target.mode === 'scd2' ? this.#addVersions() : this.#upsert());
-    return refused;
+    return { refused, skipped: this.#skipped };
   }
 
   async #upsertAndRemove({ keys, truncates }: Removals): Promise<void> {
@@ -113,7 +113,8 @@ export class Merge {
     const set = this.#assignments(this.#target.columns.filter((column) => !this.#key.includes(column)));
     const gone = await this.#gone(marker ? `${marker} is null` : '1 = 1');
     await this.#respellKeys();
-    await this.#update(marker ? [...set, [marker, ['null']]] : set, [this.#notOlder()]);
+    const left = await this.#tryUpdate(marker ? [...set, [marker, ['null']]] : set, [this.#notOlder()]);
+    this.#skip('update', left);
     // Before the inserts, because a new row may take over a unique value of a deleted one.
     if (gone && deletedAt) await this.#stamp(marker!, momentOf(this.#write, deletedAt, Timestamp.now()), gone);
     else if (gone) await deleteRows(this.#write, [gone]);
@@ -141,8 +142,17 @@ export class Merge {
 
   /** `left` are the rows that the statement before should have dealt with. */
   async #assertNone(verb: string, left: Sql): Promise<void> {
-    const count = this.#maySkip ? await this.#count(left) : 0;
+    this.#stopAt(verb, this.#maySkip ? await this.#count(left) : 0);
+  }
+
+  #stopAt(verb: string, count: number): void {
     if (count > 0) throw skippedRows(this.#write, `did not ${verb} ${count} of ${this.#write.commit.rows} rows`);
+  }
+
+  /** A change stream and a history can't go on without a row, because later ones build on it. */
+  #skip(verb: string, count: number): void {
+    if (this.#target.changes || this.#target.mode === 'scd2') this.#stopAt(verb, count);
+    this.#skipped += count;
   }
 
   async #addVersions(): Promise<void> {
@@ -176,17 +186,25 @@ export class Merge {
   }
 
   async #update(set: JoinedUpdate['set'], where: Sql, staging = this.#staging): Promise<void> {
-    if (set.length === 0) return;
+    this.#stopAt('update', await this.#tryUpdate(set, where, staging));
+  }
+
+  /** Returns how many staged rows a trigger skipped. */
+  async #tryUpdate(set: JoinedUpdate['set'], where: Sql, staging = this.#staging): Promise<number> {
+    if (set.length === 0) return 0;
     const { session, dialect } = this.#write;
     const on = this.#sameKey('t', 's');
     const matched = sql`${this.#table} t join ${staging} s on ${on} where (${where})`;
     const expected = this.#maySkip ? await this.#count(matched) : 0;
     const result = await session.query(dialect.updateFrom({ table: this.#table, staging, set, on, where }));
-    if (expected === 0) return;
-    if (((await changedRows(this.#write, result)) ?? expected) >= expected) return;
+    const unchanged = expected && expected - ((await changedRows(this.#write, result)) ?? expected);
+    if (unchanged <= 0) return 0;
     // A trigger may skip an update that changes nothing.
     const copied = this.#target.columns.filter(({ name }) => set.some(([column]) => column === dialect.quote(name)));
-    await this.#assertNone('update', copied.length > 0 ? sql`${matched} and ${anyDiffers(dialect, copied)}` : matched);
+    const left = copied.length > 0 ? sql`${matched} and ${anyDiffers(dialect, copied)}` : matched;
+    // A row also differs where a trigger has changed its values, and the table may have a key twice.
+    const keys = sql`(select distinct ${columnList(dialect, this.#key, 's.')} from ${left}) d`;
+    return Math.min(unchanged, await this.#count(keys));
   }
 
   async #insertAbsent(alsoOn: string, stamps: [TableColumn, Bound][]): Promise<void> {
@@ -195,8 +213,16 @@ export class Merge {
     const absent = `${this.#staging} s left join ${this.#table} t on ${this.#sameKey('t', 's')}${alsoOn}
       where t.${dialect.quote(this.#key[0]!.name)} is null`;
     const select = sql`select ${columnList(dialect, columns, 's.')}${stamps.flatMap(([, value]) => [', ', value])} from ${absent}`;
-    await session.query(dialect.insertFrom(this.#table, [...columns, ...stamps.map(([column]) => column)], select));
-    await this.#assertNone('insert', [absent]);
+    const expected = this.#maySkip ? await this.#count([absent]) : 0;
+    const result = await session.query(
+      dialect.insertFrom(this.#table, [...columns, ...stamps.map(([column]) => column)], select),
+    );
+    if (expected === 0) return;
+    const inserted = (await changedRows(this.#write, result)) ?? 0;
+    const left = await this.#count([absent]);
+    // Such a row went in under another key, so the next run would insert it again.
+    if (inserted + left > expected) this.#stopAt('insert', left);
+    this.#skip('insert', left);
   }
 
   #count(from: Sql): Promise<number> {

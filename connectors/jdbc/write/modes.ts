@@ -11,7 +11,7 @@ import { assertMayReplace } from './other-writers.js';
 import type { PublishContext } from './publish.js';
 import { assertGone, hasRejectedRows, stageRejectedKeys } from './rejected-keys.js';
 import { advanceSequences } from './sequences.js';
-import { countRows, deleteRows, skippedRows } from './side-effects.js';
+import { countRows, countsSkippedRows, deleteRows, skippedRows } from './side-effects.js';
 
 /** An open transaction, and what to write in it. */
 export interface Write {
@@ -22,16 +22,26 @@ export interface Write {
   readonly context: PublishContext;
 }
 
+/** What the table did not take: the indexes of the rows that were refused, and how many a trigger skipped. */
+export interface Untaken {
+  readonly refused: number[];
+  readonly skipped: number;
+}
+
 /** The cells of each line. */
 function loadedColumns({ dialect, context: { target } }: Write): readonly TableColumn[] {
   if (!target.changes) return target.columns;
   return [...target.columns, { ...dialect.columnFor({ type: 'int' }, false), name: CHANGE_MARK, nullable: false }];
 }
 
-async function load(write: Write, into: string): Promise<void> {
+/** Into the target, unless `staging` is given. Returns how many rows a trigger skipped. */
+async function load(write: Write, staging?: string): Promise<number> {
+  const into = staging ?? quoteTable(write.dialect, write.table);
   const { session, commit } = write;
   const taken = commit.rows === 0 ? 0 : await session.load(into, loadedColumns(write), commit.pieces());
-  if (taken !== commit.rows) throw skippedRows(write, `took ${taken} of ${commit.rows} rows`);
+  if (taken === commit.rows || (!staging && taken < commit.rows && (await countsSkippedRows(write))))
+    return commit.rows - taken;
+  throw skippedRows(write, `took ${taken} of ${commit.rows} rows`);
 }
 
 async function stage(write: Write, key: readonly string[]): Promise<string> {
@@ -62,16 +72,16 @@ export async function windowOf({ session, dialect, table, context }: Omit<Write,
   return sql`(${await bindParams(context.options.where!, dialect, context, fields)}\n)`;
 }
 
-async function deleteInsert(write: Write): Promise<void> {
+async function deleteInsert(write: Write): Promise<number> {
   const { dialect, table, context } = write;
   const name = quoteTable(dialect, table);
   const window = await windowOf(write);
   const count = (): Promise<number> => countRows(write, sql`${name} where ${window}`);
   await clear(write, window);
   const kept = (await hasRejectedRows(write)) ? await count() : 0;
-  await load(write, name);
-  const outside = write.commit.rows + kept - (await count());
-  if (outside <= 0) return;
+  const skipped = await load(write);
+  const outside = write.commit.rows - skipped + kept - (await count());
+  if (outside <= 0) return skipped;
   // The next run would not delete such rows, and so would double them.
   throw new DataError(
     `${outside} of ${write.commit.rows} rows are outside the window that they replace, so none were kept`,
@@ -81,17 +91,17 @@ async function deleteInsert(write: Write): Promise<void> {
   );
 }
 
-/** Applies the commit in the sink's mode. Returns the indexes of the rows that were refused. */
-export async function writeRows(write: Write): Promise<number[]> {
+/** Applies the commit in the sink's mode. */
+export async function writeRows(write: Write): Promise<Untaken> {
   const { mode, key } = write.context.target;
-  let refused: number[] = [];
-  if (mode === 'upsert' || mode === 'scd2') refused = await new Merge(write, await stage(write, key)).run();
-  else if (mode === 'delete_insert') await deleteInsert(write);
+  let untaken: Untaken;
+  if (mode === 'upsert' || mode === 'scd2') untaken = await new Merge(write, await stage(write, key)).run();
+  else if (mode === 'delete_insert') untaken = { refused: [], skipped: await deleteInsert(write) };
   else {
     // Not TRUNCATE, which MySQL can't roll back and which shows an empty table to PostgreSQL's open snapshots.
     if (mode === 'replace') await assertMayReplace(write).then(() => clear(write));
-    await load(write, quoteTable(write.dialect, write.table));
+    untaken = { refused: [], skipped: await load(write) };
   }
   await advanceSequences(write);
-  return refused;
+  return untaken;
 }

@@ -61,14 +61,19 @@ export async function publish(commit: Commit, context: PublishContext): Promise<
     const record = commit.record?.(before.record);
     await kept.noteRefill(session, before, commit, target.mode);
     const table = shaped ?? (await shapeTable(session, dialect, target));
-    const refused = await writeRows({
+    const { refused, skipped } = await writeRows({
       session,
       dialect,
       table,
       commit,
       context: commit.replaces ? replacing(context) : context,
     });
-    const receipt = { version: 1, rows: commit.rows - refused.length, refused } as const;
+    const receipt = {
+      version: 1,
+      rows: commit.rows - refused.length - skipped,
+      refused,
+      ...(skipped > 0 && { skipped }),
+    } as const;
     await log.record(session, commit.id, receipt);
     if (record !== undefined) {
       const earlier = commit.replaces ? { ...before, loss: 'was replaced' } : before;
@@ -108,5 +113,10 @@ export async function publish(commit: Commit, context: PublishContext): Promise<
   }
   if (published.at(-1) !== commit.id && published.push(commit.id) > KEPT_COMMITS) published.shift();
   for (const index of receipt.refused) commit.reject(index, refusalOf(context));
-  commit.confirm(receipt.rows);
+  if (receipt.skipped) {
+    context.log.warn(
+      `a trigger or a rule of table ${tableLabel(target.table)} skipped ${receipt.skipped} of ${commit.rows} rows, which count as filtered`,
+    );
+  }
+  commit.confirm(receipt.rows, receipt.skipped);
 }

@@ -4,10 +4,12 @@ import { ROW_NUMBER } from '../dialect.js';
 import type { TableColumn } from '../dialect.js';
 import { tableLabel } from '../names.js';
 import { quoteTable } from '../sql.js';
+import { linesOf, unescapeCell } from '../tabbed.js';
 import { changeClashes, changesByLife, repeatedKeys, sameKey, stagedClashes, storedClashes, textOf } from './keys.js';
 import type { Write } from './modes.js';
 import { countRows } from './side-effects.js';
 import type { PublishContext } from './publish.js';
+import { isPadded } from './value-writer.js';
 
 const ROWS_IN_A_DELETE = 1000;
 
@@ -27,11 +29,30 @@ const clashError = ({ context }: Write): DataError =>
     hint: 'nothing was changed: give its key columns a binary collation, or let jdf create the table',
   });
 
+/** Once a `char(n)` column has padded its keys, the database can't tell `ab` from an `ab ` that came with its spaces. */
+async function assertPaddedAlike({ commit, context: { target } }: Write, column: TableColumn): Promise<void> {
+  const place = target.columns.indexOf(column);
+  let [hasPadded, hasShort] = [false, false];
+  for await (const { bytes } of commit.pieces()) {
+    for (const line of linesOf(bytes)) {
+      const text = unescapeCell(line.split('\t', place + 1)[place]!);
+      if (text?.endsWith(' ')) hasPadded = true;
+      else hasShort ||= text !== null && Array.from(text).length < column.length!;
+    }
+  }
+  if (!hasPadded || !hasShort) return;
+  throw new DataError(
+    `keys come both with and without the spaces that fill column "${column.name}" of table ${tableLabel(target.table)}, so ${column.native} may take two for one`,
+    { hint: 'nothing was changed: make the column a varchar to keep them apart, or trim the key before the sink' },
+  );
+}
+
 /** Takes them out of `staging`, and returns their indexes. */
 export async function refuseRows(write: Write, key: readonly TableColumn[], staging: string): Promise<number[]> {
   const { session, dialect, context } = write;
   const { keepExisting, target, options } = context;
   const table = quoteTable(dialect, write.table);
+  for (const column of key.filter(isPadded)) await assertPaddedAlike(write, column);
   const onlyNewKeys = keepExisting && target.orderBy.length === 0;
   const hasText = textOf(key).length > 0;
   const repeats = hasText && (await countRows(write, [repeatedKeys(dialect, staging, key)])) > 0;

@@ -47,6 +47,19 @@ export async function triggersOf(write: Write): Promise<readonly Trigger[]> {
   return statement ? ((await write.session.query(statement)).rows as readonly Trigger[]) : [];
 }
 
+/**
+ * Whether a row that an insert doesn't count was left out by a trigger. In SQL Server, and in a PostgreSQL table that
+ * others inherit from, the trigger may have stored it by a statement of its own.
+ */
+export async function countsSkippedRows(write: Write): Promise<boolean> {
+  const { dialect } = write.context.target;
+  if (dialect === 'sqlserver' || (await triggersOf(write)).length === 0) return false;
+  if (dialect !== 'postgres') return true;
+  const heirs = sql`pg_inherits join pg_class c on c.oid = inhrelid
+    where not relispartition and inhparent = ${boundText(nameOf(write))}::regclass`;
+  return (await countRows(write, heirs)) === 0;
+}
+
 /** How many rows the last statement changed, where the database tells. PostgreSQL's driver adds it to the result. */
 export async function changedRows({ session, context }: Write, result: Result): Promise<number | undefined> {
   if (context.target.dialect === 'sqlite') return Number((await session.query(['select changes()'])).rows[0]![0]);

@@ -57,6 +57,10 @@ const significant = (text: string): string =>
 /** Whether the double reads back as the number that the text gives. */
 export const keepsDigits = (text: string, value: number): boolean => significant(text) === significant(String(value));
 
+/** A column that fills its text with spaces to its length. */
+export const isPadded = ({ native, length }: TableColumn): boolean =>
+  length !== undefined && /^(?:character|n?char)\(/.test(native);
+
 /** The checks that keep two values of a key from becoming one in a column of another type. */
 function keyCheck({ type }: Column, target: TableColumn, timezone: string | undefined): Step | undefined {
   if (type === 'string' && NUMBERS.includes(target.type)) {
@@ -64,6 +68,11 @@ function keyCheck({ type }: Column, target: TableColumn, timezone: string | unde
       `the value starts with a zero or a plus, or has blanks, which ${target.native} would drop`,
     );
     return (value) => (/^\+|^-?0\d|\s/.test(value as string) ? problem : value);
+  }
+  if (type === 'string' && isPadded(target)) {
+    const problem = new Invalid(`the value ends in a space, which ${target.native} can't tell from its own padding`);
+    const isShort = (text: string): boolean => text.endsWith(' ') && Array.from(text).length < target.length!;
+    return (value) => (isShort(value as string) ? problem : value);
   }
   if (type !== 'timestamp' || target.type !== 'datetime' || timezone === undefined) return undefined;
   const read = textReader({ name: target.name, type, nullable: false }, timezone);

@@ -160,9 +160,9 @@ export function postgresCases({ open }) {
     await expect(write(db, { table: 'u' }, { ['号'.repeat(22)]: 'int' }, [])).rejects.toThrow('63 bytes');
   });
 
-  test('a trigger that swallows rows fails the commit', async () => {
+  test('a trigger that may have passed rows on to an heir fails the commit', async () => {
     const db = await open();
-    await db.run(`create table t (id int);
+    await db.run(`create table t (id int); create table heir () inherits (t);
       create function odd() returns trigger language plpgsql as 'begin if new.id = 2 then return null; end if; return new; end';
       create trigger odd before insert on t for each row execute function odd()`);
     await expect(write(db, { table: 't' }, { id: 'int' }, [[1], [2]])).rejects.toThrow('took 1 of 2 rows');

@@ -84,15 +84,37 @@ function sequenceTest(fixture, ...statements) {
 /** `skipping` gives the statements for a trigger that skips row 2 at an event. */
 function skipTests(fixture, skipping) {
   test.each([
-    ['insert', KEYED, []],
     ['insert', { ...KEYED, mode: 'scd2', on_schema_change: 'add_columns' }, []],
-    ['update', KEYED, ['2,old']],
     ['delete', REPLACE, ['2,old']],
   ])('a trigger that skips an %s stops %j', async (event, options, before) => {
     const filled = before.map(() => "insert into pairs values (2, 'old')");
     const db = await openWith(fixture, 'create table pairs (id int, v text)', ...filled, ...skipping(event));
     await expect(write(db, options, PAIR, pairs('1,a 2,b'))).rejects.toThrow(`did not ${event} 1 of`);
     expect(await rowsOf(db)).toEqual(before);
+  });
+
+  test.each([
+    ['insert', KEYED, []],
+    ['insert', { table: 'pairs', mode: 'append' }, []],
+    ['insert', REPLACE, []],
+    ['insert', { table: 'pairs', mode: 'delete_insert', where: 'id > 0' }, []],
+    ['update', KEYED, ['2,old']],
+  ])('a row whose %s a trigger skips is filtered in %j', async (event, options, before) => {
+    const filled = before.map(() => "insert into pairs values (1, 'old'), (2, 'old')");
+    const db = await openWith(fixture, 'create table pairs (id int, v text)', ...filled, ...skipping(event));
+    const stages = [source({}, { connector: 'file', options: { path: 'in.csv' } }), sink(options)];
+    const project = projectOn(db, stages, { files: { 'in.csv': 'id,v\n1,a\n2,b\n3,c\n' } });
+    const { code, stderr, result } = await project.submit([], { here: true });
+    expect(code, stderr).toBe(0);
+    expect(result.stages.write).toMatchObject({ rows_in: 3, rows_out: 2, filtered: 1, confirmed: 2 });
+    expect(stderr).toMatch(/table \S*pairs skipped 1 of 3 rows/);
+    expect(await rowsOf(db)).toEqual(['1,a', '3,c', ...before]);
+  });
+
+  test('a trigger that skips a change stops the stream', async () => {
+    const db = await openWith(fixture, 'create table pairs (id int, v text)', ...skipping('insert'));
+    const changed = write(db, { table: 'pairs' }, { ...PAIR, $change: 'string' }, pairs('2,b,upsert'), { key: ['id'] });
+    await expect(changed).rejects.toThrow('did not insert 1 of');
   });
 }
 
@@ -145,6 +167,15 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
     );
     for (const rows of ['1,A 2,B', '1,A 2,C', '1,d']) await write(db, KEYED, PAIR, pairs(rows));
     expect(await rowsOf(db)).toEqual(['2,C', '1,D']);
+  });
+
+  test('keys that a char column would take for one are not merged', async () => {
+    const db = await openWith(postgres, 'create table pairs (id char(3) primary key, v text)');
+    const load = (...rows) => write(db, KEYED, { id: 'string', v: 'string' }, rows);
+    expect((await load(['a', '1'], ['a ', '2'])).rejects).toMatchObject([{ index: 1, column: 'id' }]);
+    await expect(load(['ab', '3'], ['ab ', '4'])).rejects.toThrow('both with and without the spaces');
+    await load(['b  ', '5'], ['abc', '6']);
+    expect(await rowsOf(db)).toEqual(['a  ,1', 'b  ,5', 'abc,6']);
   });
 
   test('a sequence is moved by a user who may only draw from it', async () => {

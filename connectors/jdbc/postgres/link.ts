@@ -19,7 +19,8 @@ async function activityOf(client: pg.Client, pid: string, steady: boolean): Prom
     `select state, wait_event_type, pg_blocking_pids(pid) <> '{}',
        has_function_privilege('pg_read_file(text, bigint, bigint, boolean)', 'execute') and pg_has_role('pg_read_server_files', 'usage'),
        to_regclass('pg_stat_progress_copy') is not null and not exists (
-         select from pg_locks l join pg_class c on c.oid = relation where l.pid = $1 and relkind in ('v', 'f'))
+         select from pg_locks l join pg_class c on c.oid = relation where l.pid = $1 and relkind in ('v', 'f')
+           and relnamespace::regnamespace::text not in ('pg_catalog', 'information_schema'))
      from pg_stat_activity where pid = $1`,
   );
   if (state === undefined || state?.startsWith('idle') || waitsFor === 'Client') return 'stalled';

@@ -129,6 +129,8 @@ export interface SinkTraits {
   readonly upserts?: boolean;
   /** With `upserts`: that is the sink's own choice, so no other sink may write its target. */
   readonly upsertsByDefault?: boolean;
+  /** The sink appends by its own choice. Below a whole table, a row that the target already has then stops the run. */
+  readonly appendsByDefault?: boolean;
   /** With `upserts`: the key's columns, and whether the target itself keeps the newer of two rows. A replay asks. */
   readonly key?: readonly string[];
   readonly keepsNewest?: boolean;

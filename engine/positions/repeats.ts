@@ -128,12 +128,25 @@ async function judgeReload(run: Run, pending: Pending): Promise<Verdict | undefi
   );
 }
 
-async function judgeWholeInput(run: Run, pending: Pending): Promise<Verdict | undefined> {
+/** The sink was given no mode, and gets the same table in every run. */
+const copiesTable = (plan: Plan, sink: PlannedSink): boolean =>
+  sink.traits.appendsByDefault === true &&
+  Object.keys(plan.job.params).length === 0 &&
+  sourcesAbove(plan, sink).every(({ traits: { dataset } }) => dataset !== undefined && dataset.path === undefined);
+
+async function judgeWholeInput(run: Run, plan: Plan, pending: Pending): Promise<Verdict | undefined> {
   const { target, append } = pending;
   const { appends: earlier } = target.record;
   const [sameRows] = earlier.findLast(([, , rows]) => rows === append![2]) ?? [];
   if (sameRows === undefined && run.request.reload) return judgeReload(run, pending);
   const id = sameRows ?? (await runWithSameParams(run, target));
+  if (id === undefined && copiesTable(plan, target.sink) && (await overlap(pending)) !== 'none') {
+    throw refusal(
+      target.sink.id,
+      `${target.label} already has rows of this table, and no key tells them from the new ones`,
+      'set mode: replace to keep one copy of the table, or mode: append if each run is meant to add all of its rows',
+    );
+  }
   const found = id === undefined && (earlier.length === 0 || target.hasGrown) ? await overlap(pending) : 'none';
   if (found === 'first') throw repeated(target, 'has the first of these rows');
   if (id === undefined && found !== 'all') return undefined;
@@ -147,7 +160,7 @@ export async function judgeAppend(run: Run, plan: Plan, pending: Pending): Promi
   const { target, append, deliveries } = pending;
   const { sink, label } = target;
   if (run.request.appendAgain || deliveries.some(({ replaces }) => replaces)) return {};
-  const verdict = readsAgain(run, plan, sink) ? await judgeWholeInput(run, pending) : undefined;
+  const verdict = readsAgain(run, plan, sink) ? await judgeWholeInput(run, plan, pending) : undefined;
   if (verdict) return verdict;
   const wasLoaded = Object.keys(target.record.positions).length > 0 || target.record.appends.length === 0;
   const found = wasLoaded && readsKeptInput(run, plan, sink) ? await overlap(pending) : 'none';

@@ -20,7 +20,8 @@ async function ifPermitted(session: Session, statement: Sql): Promise<readonly (
 
 /** Whether the server refuses to show all of a table. To a user with no right to it, it says so of an absent one too. */
 export async function isDenied(session: Session, table: TableName): Promise<boolean> {
-  const answer = await ifPermitted(session, [`select * from ${quoteTable(mysql, table)} limit 0`]);
+  // The driver refuses a result with a column named `__proto__`.
+  const answer = await ifPermitted(session, [`select 1 from (select * from ${quoteTable(mysql, table)} limit 0) d`]);
   return answer instanceof ConfigError && ACCESS_DENIED.has((answer.cause as { errno: number }).errno);
 }
 

@@ -120,6 +120,7 @@ export async function planSink(context: Context): Promise<SinkTraits> {
     canReplace: true,
     upserts: mode === 'upsert' || mode === 'scd2',
     upsertsByDefault: mode === 'upsert' && isDefaultMode(context),
+    appendsByDefault: mode === 'append' && isDefaultMode(context),
     key: keyOf(context),
     guardsRemovals: true,
     rejectsLate: rejectsLate(context),

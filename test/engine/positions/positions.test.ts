@@ -473,6 +473,17 @@ describe('an append of a whole input', () => {
     expect(job.ids()).toEqual([1, 2, 3, 4, 11, 12, 13, 14]);
   });
 
+  test('that the sink chose for a keyless table stops once the table has grown, until a mode is named', async () => {
+    const job = withEvents([source({ table: 'plain' }), table({ mode: undefined })]);
+    job.sql('create table plain as select id from events', 'source.db');
+    await job.go();
+    job.sql('insert into plain values (4)', 'source.db');
+    expect((await job.go(78)).error.hint).toContain('set mode: replace');
+    job.setJob([source({ table: 'plain' }), table({ mode: 'replace' })]);
+    await job.go();
+    expect(job.ids()).toEqual([1, 2, 3, 4]);
+  });
+
   test('is refused for the same parameters, until the target is emptied or the sink allows it', async () => {
     const job = withEvents([DAILY, table()], 1);
     const day = { params: { DAY: '2024-06-01' } };

@@ -6,6 +6,7 @@ import {
   ACCEPT,
   AS_THEY_ARE,
   assertCanBeReadAgain,
+  assertMissesNoChange,
   assertNoRepeat,
   assertNotMoved,
   reasonOf,
@@ -113,6 +114,7 @@ function loadFromStart(standings: readonly Standing[], from: Position, route: Ro
   const wasRead = isStarted(from) || (!isChosen && route.targets.some(({ loss }) => loss));
   const canRepeat = traits.reloadable !== false && (wasRead || !traits.consumes);
   if (wasRead) assertCanBeReadAgain(route.source, lacking[0]!);
+  else if (!isChosen) assertMissesNoChange(route);
   const cause = wasRead
     ? `"${id}" has to be read from its start, because ${lacking[0]!.target.label} ${reasonOf(lacking[0]!)}`
     : `"${id}" has no position`;

@@ -29,6 +29,17 @@ export function assertCanBeReadAgain({ traits }: Route['source'], lacking: Stand
   throw refusal(target.sink.id, message, `restore the target, or go on without those rows after ${ACCEPT}`);
 }
 
+/** A change stream with no snapshot starts at the end of its log, which is right only the first time. */
+export function assertMissesNoChange({ source: { id, traits }, targets }: Route): void {
+  const written = targets.find(({ wasWritten }) => wasWritten);
+  if (!written || !traits.changes || traits.reloadable !== false) return;
+  throw refusal(
+    id,
+    `it has written to ${written.label}, and its position is lost`,
+    `put the state back, give the position with \`jdf state set\`, or go on without the changes since then after ${ACCEPT}`,
+  );
+}
+
 export const reasonOf = (standing: Standing): string =>
   standing.kind === 'unloaded' ? standing.reason : 'is behind the other targets';
 

@@ -156,6 +156,15 @@ export function positionCases(server) {
     expect(await ids()).toEqual(error ? [1, 2, 3] : [1, 2, 3, 4]);
   });
 
+  test('with no snapshot, a position that neither the state nor the target has stops the job', async () => {
+    const job = await mirror(server, ITEMS, { read: { snapshot: 'none' } });
+    await job.catchUp();
+    await job.source.run("insert into items values (4, 'd')");
+    job.remove('.jdf');
+    await job.target.run("delete from jdf_commits where stage = ''");
+    expect((await job.tryToCatchUp()).error.message).toContain('its position is lost');
+  });
+
   test('a lost state, a dropped target and a target with no position each end equal to the source', async () => {
     const job = await mirror(server, `${ITEMS}; create table more (id int primary key); insert into more values (1)`);
     await job.catchUp();

@@ -169,6 +169,7 @@ async function opened(db, options) {
     purpose: 'run',
     parallelism: 4,
     sinks: {},
+    schema: { columns: [] },
     signal: new AbortController().signal,
     log: { info() {}, warn() {} },
     secret() {},

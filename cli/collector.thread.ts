@@ -2,8 +2,10 @@
 import type { CollectorRequest } from '../engine/catalog/collector-process.js';
 import { serveCollector } from '../engine/catalog/serve-collector.js';
 import { host } from './host.js';
+import { startHiding } from './known-secrets.js';
 import { guardProcess } from './stray-output.js';
 
+startHiding();
 guardProcess();
 const stop = new AbortController();
 for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => stop.abort());

@@ -1,4 +1,5 @@
 // Decides where a source goes on, from its state and from what its targets hold. It changes nothing.
+import { isPlacedByParams } from './addresses.js';
 import { byAge, isStarted, newHistory, stampOf } from './history.js';
 import type { Delivery, Position } from './history.js';
 import type { Target } from './locate.js';
@@ -112,7 +113,13 @@ function loadFromStart(standings: readonly Standing[], from: Position, route: Ro
   const isChosen = from.history?.wasReset || from.history?.wasAccepted;
   // With the state gone too, a target still shows that it once had rows.
   const wasRead = isStarted(from) || (!isChosen && route.targets.some(({ loss }) => loss));
-  const canRepeat = traits.reloadable !== false && (wasRead || !traits.consumes);
+  // With no state and a new target, only the kept copies of its files show that an inbox was read before.
+  const mayHaveCopies =
+    !isChosen &&
+    traits.consumes === true &&
+    traits.dataset?.path !== undefined &&
+    route.targets.every(({ sink, isVisible, hasRows }) => isVisible && !hasRows && !isPlacedByParams(sink));
+  const canRepeat = traits.reloadable !== false && (wasRead || mayHaveCopies || !traits.consumes);
   if (wasRead) assertCanBeReadAgain(route.source, lacking[0]!);
   else if (!isChosen) assertMissesNoChange(route);
   const cause = wasRead
@@ -126,7 +133,7 @@ function loadFromStart(standings: readonly Standing[], from: Position, route: Ro
   const wasLoaded = wasRead || from.history?.wasReset || route.targets.some(({ wasWritten }) => wasWritten);
   const deliveries = standings.map((standing) =>
     takeOn(standing, route, {
-      reloads: canRepeat && wasLoaded,
+      reloads: canRepeat && (wasLoaded || mayHaveCopies),
       isUnexplained: canRepeat && standing.target.hasRows && wouldRepeat(standing.target, wishes),
     }),
   );
@@ -161,7 +168,7 @@ function goOn(
     }
     if (standing.kind === 'ahead') {
       const [own, others] = [standing.copy.history!, position.history];
-      const isAhead = stampOf({ ...own, serial: own.serial - 1 }) === stampOf(others) && wishes.isAbandoned(target);
+      const isAhead = own.origin === others?.origin && own.serial === others.serial + 1 && wishes.isAbandoned(target);
       if (!isAhead) assertNoRepeat(standing, 'the other targets are behind', wishes);
       return takeOn(standing, route, { isAhead: isAhead && wouldRepeat(target, wishes) });
     }

@@ -73,8 +73,9 @@ export function newHistory(): History {
 /** For a position of unknown age: any that a target holds is newer. */
 export const undatedHistory = (): History => ({ ...newHistory(), changedAt: '' });
 
-/** Equal for two copies of one position. */
-export const stampOf = (history: History | undefined): string => (history ? `${history.origin}:${history.serial}` : '');
+/** Equal for two copies of one position. A line that went back to a target's position uses its serials again. */
+export const stampOf = (history: History | undefined): string =>
+  history ? `${history.origin}:${history.serial}:${history.changedAt}` : '';
 
 /** Oldest first. Clocks only decide between two lines. */
 export function byAge({ history: left }: Position, { history: right }: Position): number {

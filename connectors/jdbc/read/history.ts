@@ -113,10 +113,20 @@ export class Witnesses {
     const hasRestarted = (history.started ?? started) !== started;
     if (isReused && (isAnother || hasRestarted || (lacksNewest && isNews) || missing.includes(newest)))
       this.#refuse('it has other rows in the place of the newest that were read');
+    // After a restore, a row may get its old cursor value again by chance.
+    const isDoubtful =
+      !lacksNewest && newest && (isAnother || (shapes[1] === this.#shapes[1] && !intact.has(newest[2])));
+    if (isDoubtful && (await this.#hasUnread(history, floor, intact, false)))
+      this.#refuse('its newest rows have changed, and it has older ones that were not read');
     if (!lacksNewest) return { areEdited: isReused && known.length > 1 && !intact.has(known[1]![2]) };
-    if (!this.#isFixed && (await this.#hasKey(known.slice(0, 1), cursor.above(last)))) return {};
-
     const lost = 'it lacks the newest rows that were read';
+    if (!this.#isFixed && (await this.#hasKey(known.slice(0, 1), cursor.above(last)))) {
+      // The newest row has moved up, which it may also do after a restore.
+      if (await this.#hasUnread(history, floor, intact, isAnother))
+        this.#refuse(`${lost}, and has older ones that were not read`);
+      return {};
+    }
+
     const counterHolds = hasReached(this.#origin, top);
     if (history.counted && counterHolds === false) this.#refuse(`${lost}, and will number new rows as it did those`);
     if (known.length > 0 && (await this.#hasUnread(history, floor, intact, isNews)))

@@ -7,6 +7,8 @@ import { KINDS, World } from './world.js';
 
 const SCHEDULES = Number(process.env.JDF_DAYS_SCHEDULES ?? 16);
 const FIRST_SEED = Number(process.env.JDF_DAYS_SEED ?? 0);
+/** Seeds that have found a fault, and so always run. */
+const ONCE_FAILED = [189, 199, 229, 244, 262, 269];
 const DAYS = 6;
 const MOST_HINTS = 3;
 
@@ -16,7 +18,11 @@ async function followHint(world, { exitCode, error }) {
   const said = `${error.message} ${error.hint}`;
   if (world.redeliver && /in\/\w+\.csv|rejected/.test(said)) world.redeliver();
   else if (said.includes('jdf submit --reload')) return world.submit({ reload: true });
-  else if (said.includes('jdf state release')) await world.command(['state', 'release', 'job.yaml']);
+  else if (said.includes('with the earlier address')) {
+    await world.useTarget(1 - world.target);
+    await world.submit();
+    await world.useTarget(1 - world.target);
+  } else if (said.includes('jdf state release')) await world.command(['state', 'release', 'job.yaml']);
   else if (said.includes("remove this job's rows")) await world.into.run('delete from items');
   else return undefined;
   return world.submit();
@@ -86,9 +92,8 @@ async function expectRightRows(server, seed) {
 
 /** Even seeds run on one server and odd ones on the other. The seed also picks the kind of job. */
 export function testSchedules(server, parity) {
-  const seeds = Array.from({ length: SCHEDULES }, (_, index) => FIRST_SEED + index).filter(
-    (seed) => seed % 2 === parity,
-  );
+  const drawn = Array.from({ length: SCHEDULES }, (_, index) => FIRST_SEED + index);
+  const seeds = [...new Set([...drawn, ...ONCE_FAILED])].filter((seed) => seed % 2 === parity);
   test.for(seeds)('schedule %i leaves the right rows, or stops with a hint that leads to them', (seed) =>
     expectRightRows(server, seed),
   );

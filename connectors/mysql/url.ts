@@ -56,6 +56,11 @@ export function mysqlAccess(
   const switched = modeOfSwitches(given, implied === 'verify_full' || /^\s*(?:jdbc:)?mariadb/i.test(url));
   const mode = named ?? switched ?? implied;
   const files = { sslrootcert: serverCa ?? clientCa, sslcert: given.text('sslcert'), sslkey: given.text('sslkey') };
+  // The JDBC drivers and MariaDB's client have authorities of their own. MySQL's client has none.
+  if (/^\s*mysql:/i.test(url) && named?.startsWith('verify') && !files.sslrootcert && !option.ca && !option.mode) {
+    const hint = "name its PEM file in ssl-ca, or set ssl-ca=system for the operating system's authorities";
+    given.refuse(['sslmode'], 'checks the certificate, and no authority is named', hint);
+  }
   const ciphers = [given.text('sslcipher'), given.text('tlsciphersuites')].filter(Boolean).join(':');
   const tls = {
     ...tlsSettings({ mode, ...option }, files, root),

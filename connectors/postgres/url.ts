@@ -1,7 +1,8 @@
 // What a URL asks of a connection, in the words of libpq and pgJDBC.
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { ConfigError } from '../../sdk/index.js';
 import { atLeast, MODE_NAMES, SYSTEM, tlsSettings, UrlParameters } from '../../kit/index.js';
 import type { Access, Role, Tls, TlsOption, UrlSupport } from '../../kit/index.js';
 
@@ -52,6 +53,15 @@ function inLibpqFolder(name: string): string | undefined {
   }
 }
 
+/** libpq's rule: only its owner may read a key, and its group too where the owner is root. */
+function refuseExposedKey(path: string): void {
+  const { uid = 0, mode = 0 } = statSync(path, { throwIfNoEntry: false }) ?? {};
+  if (process.platform === 'win32' || (mode & (uid === 0 ? 0o037 : 0o077)) === 0) return;
+  throw new ConfigError(`other users have access to the private key ${path}`, {
+    hint: "set its mode to 600, or name it in the connection's tls.key",
+  });
+}
+
 function tlsOf(given: UrlParameters, option: TlsOption, root: string, isJdbc: boolean): Tls {
   /** A file that only the environment or libpq's folder names counts where it exists. */
   function file(name: string, usual?: string): string | undefined {
@@ -78,10 +88,15 @@ function tlsOf(given: UrlParameters, option: TlsOption, root: string, isJdbc: bo
 
   const foundCa = factory === 'anyone' ? undefined : file('sslrootcert', 'root.crt');
   const sslrootcert = mode.startsWith('verify') ? (namedCa ?? foundCa) : foundCa;
+  if (named?.startsWith('verify') && mode === named && !sslrootcert && !option.ca && !option.mode) {
+    const hint = "name its PEM file in sslrootcert, or set sslrootcert=system for the operating system's authorities";
+    given.refuse(['sslmode'], 'checks the certificate, and no authority is named', hint);
+  }
   const crlFolder = given.text('sslcrldir');
   const sendsCert = given.choice({ allow: true, disable: false }, 'sslcertmode') ?? true;
   const sslcert = file('sslcert', 'postgresql.crt');
   const sslkey = given.text('sslkey') ?? (sslcert && file('sslkey', 'postgresql.key'));
+  if (sendsCert && sslcert && sslkey && !option.key && mode !== 'disable') refuseExposedKey(resolve(root, sslkey));
   const minVersion = given.choice(TLS_VERSIONS, 'sslminprotocolversion');
   const maxVersion = given.choice(TLS_VERSIONS, 'sslmaxprotocolversion');
   if (maxVersion && maxVersion < (minVersion ?? 'TLSv1.2'))

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ConfigError, JdfError } from '../../../sdk/index.js';
 import type { Json } from '../../../sdk/index.js';
-import { anotherHistory, boundText, givesRows, RELOAD, sql } from '../../../kit/index.js';
+import { anotherHistory, boundText, givesRows, RELOAD, sql, quoteTable } from '../../../kit/index.js';
 import type {
   Begun,
   CapturedTable,
@@ -20,6 +20,7 @@ import type {
 import { errnoOf } from '../errors.js';
 import { readsZeroAsNull } from '../read-rows.js';
 import { isDenied } from '../reading.js';
+import { grantToUser } from '../rights.js';
 import { charsetOf, hasRawText } from '../types.js';
 import { cascadesOf } from './cascades.js';
 import { charactersOf, textDecoder } from './cells.js';
@@ -61,6 +62,8 @@ export class MysqlLog implements ChangeLog {
       return rows.map(([value]) => value!);
     };
     const refuse = (what: string, hint: string): void => void problems.push([`table ${name} ${what}`, hint]);
+    if (await isDenied(session, table))
+      refuse('may not be read by this user', await grantToUser(session, `select on ${quoteTable(session, table)}`));
     if (table.unwritable) refuse('has no transactions, and so no snapshot', table.unwritable[1]);
     if ((await about('table_name', 'tables', "table_type = 'SYSTEM VERSIONED'")).length > 0)
       refuse('is system-versioned, so its log has no deletes', 'exclude it');

@@ -8,6 +8,7 @@ import { ITEMS, commonCases, edgeCase, mirrorCase } from './common.ts';
 import { killCase } from './kills.ts';
 import { mirror } from './mirror.ts';
 import { mysqlCases } from './mysql-cases.ts';
+import { mysqlRights } from './rights.ts';
 import { useMariaDbLog, useMysqlLog } from './servers.ts';
 import { jdbcSink } from '../jdbc/jdbc.ts';
 
@@ -17,6 +18,7 @@ describe.skipIf(lacksMariaDb())('mysql_cdc on MariaDB', () => {
   commonCases(server);
   edgeCase(server, mysqlEdges('MariaDB'));
   mysqlCases(server, 'MariaDB');
+  mysqlRights(server);
   killCase(server);
 
   test('`verify` agrees with a mirror, until its target is edited', async () => {
@@ -47,6 +49,7 @@ describe.skipIf(lacksMysql())('mysql_cdc on MySQL', () => {
   mirrorCase(server);
   edgeCase(server, mysqlEdges('MySQL'));
   mysqlCases(server, 'MySQL');
+  mysqlRights(server, [['grant reload on *.* to $user', 'grant reload']]);
 });
 
 test.each([

@@ -9,6 +9,7 @@ import { usePostgres } from '../jdbc/postgres-database.ts';
 import { ALL_ITEMS, ITEMS, commonCases, edgeCase, mirrorCase, sharedCodeCases } from './common.ts';
 import { killCase } from './kills.ts';
 import { complaints, mirror } from './mirror.ts';
+import { postgresRights } from './rights.ts';
 import { usePostgresLog } from './servers.ts';
 import { jdbcSink } from '../jdbc/jdbc.ts';
 
@@ -27,6 +28,7 @@ describe.skipIf(lacksPostgres())('postgres_cdc', () => {
   commonCases(server);
   sharedCodeCases(server);
   killCase(server);
+  postgresRights(server);
 
   test('every type comes by the log as it does by the snapshot', async () => {
     const columns = `id int primary key, b boolean, big bigint, r real, d float8, n numeric(38,18), m money, day date, t time, wall timestamp,

@@ -13,7 +13,7 @@ describe('URLs', () => {
     ],
     ['postgresql+psycopg2://app:p@ss@db.example/shop', { ...shop, dialect: { name: 'postgres' }, password: 'p@ss' }],
     [
-      'jdbc:postgresql://db.example/shop?user=app&password=p%26&sslmode=verify-ca',
+      'jdbc:postgresql://db.example/shop?user=app&password=p%26&sslmode=verify-ca&sslrootcert=ca.pem',
       { ...shop, password: 'p&', tls: { mode: 'verify_ca' } },
     ],
     ['postgres://[::1]:5433/shop', { host: '::1', port: 5433 }],

@@ -1,6 +1,6 @@
 // Each URL is given to psql and to each kind of connection that jdf opens, and the server says what it got.
 import { execFile } from 'node:child_process';
-import { copyFileSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
@@ -74,6 +74,7 @@ const CASES = [
   ['jdf@A?sslrootcert=&sslcert=&sslkey=', TLS],
   ['jdf@A?sslmode=require&sslcert=client.crt', NO],
   ['certified@A', NO],
+  ['certified@A?sslcert=client.crt&sslkey=exposed.key', NO],
   [`certified@A?${CLIENT}`, TLS],
   [`certified@A?${CLIENT}&sslcertmode=disable`, NO],
   ['certified@A', TLS, { home: { 'postgresql.crt': 'client.crt', 'postgresql.key': 'client.key' } }],
@@ -122,6 +123,8 @@ describe.skipIf(lacksPostgres18())('PostgreSQL URLs', () => {
   const { signal } = new AbortController();
   let primary, standby;
   beforeAll(async () => {
+    copyFileSync(place.path('client.key'), place.path('exposed.key'));
+    chmodSync(place.path('exposed.key'), 0o644);
     const files = { ssl_cert_file: 'server.crt', ssl_key_file: 'server.key', ssl_ca_file: 'ca.crt' };
     primary = await startPostgres({
       version: 18,

@@ -268,7 +268,6 @@ describe.skipIf(lacksMariaDb())('MariaDB', () => {
   );
 });
 
-// It is slow to start.
-describe.skipIf(import.meta.env.MODE !== 'stress' || lacksMysql())('MySQL', () => {
+describe.skipIf(lacksMysql())('MySQL', () => {
   mysqlTests(useMysql(), [], (role, user) => `grant ${role} to ${user}; set default role all to ${user}`);
 });

@@ -6,6 +6,8 @@ afterEach(() => vi.unstubAllEnvs());
 
 test.each([
   ['postgres://db/shop?gssencmode=require', 'gssencmode'],
+  ['postgres://db/shop?sslmode=verify-full', 'no authority is named'],
+  ['mysql://db/shop?ssl-mode=VERIFY_IDENTITY', 'no authority is named'],
   ['postgres://db/shop?requirepeer=postgres', 'requirepeer'],
   ['postgres://db/shop?passfile=hunter2', 'passfile'],
   ['postgres://db/shop?sslcertmode=require', 'sslcertmode'],

@@ -32,13 +32,18 @@ export class Datasets {
   }
 
   /** A stage whose connector names no dataset gets one of its own, named by its label. */
-  of(job: Job, planned: DraftStage, { located, isQuery, lineage }: Endpoint): DatasetNode[] {
+  of(job: Job, planned: DraftStage, { located, isQuery, lineage, parts }: Endpoint): DatasetNode[] {
     const label = 'traits' in planned && !isQuery ? planned.traits.label : undefined;
     const named = label !== undefined && planned.stage.connection ? label : `${job.name}/${planned.id}`;
     const nodes =
       located.length > 0
         ? located.map((each) => this.#node(job, planned, each))
         : [this.#node(job, planned, { dataset: { name: named, path: '' } })];
+    parts?.forEach(({ columns }, index) => {
+      for (const name of nodes[index]!.inCatalog ? [] : Object.keys(columns))
+        nodes[index]!.columns.set(name.toLowerCase(), { name, type: 'unknown' });
+    });
+    if (parts) return nodes;
     const renamed = planned.kind === 'sink' ? Object.entries(lineage?.columns ?? {}) : [];
     for (const column of isQuery || nodes[0]!.inCatalog ? [] : (planned.output?.columns ?? [])) {
       const written = renamed.find(([, [use]]) => use?.column === column.name)?.[0] ?? column.name;

@@ -80,8 +80,14 @@ export async function lineageOfJobs(surveyed: readonly Omit<ProjectJob, 'catalog
     for (const survey of surveys) {
       const { written, blindSpots } = await traceColumns(survey, (stage) => nodes.get(stage)!);
       spots.push(...blindSpots);
-      for (const [stage, stream] of written) {
-        const target = nodes.get(survey.plan.stages.get(stage)!)![0]!;
+      const targets = [...written].flatMap(([stage, stream]) =>
+        nodes.get(survey.plan.stages.get(stage)!)!.map((target, index) => {
+          const part = Object.entries(survey.endpoints.get(stage)!.parts?.[index]!.columns ?? {});
+          const taken = part.map(([column, from]) => [column, stream.columns.get(from) ?? []] as const);
+          return { stage, stream, target, columns: part.length > 0 ? taken : stream.columns };
+        }),
+      );
+      for (const { stage, stream, target, columns } of targets) {
         const sourcesOf = (node: DatasetNode): DatasetNode[] =>
           reached.get(node)!.filter((each) => each === node || each !== target);
         const add = ({ node, column, use, certainty, through }: Origin, toColumn: string | null): void => {
@@ -99,8 +105,7 @@ export async function lineageOfJobs(surveyed: readonly Omit<ProjectJob, 'catalog
         };
         for (const from of stream.nodes.flatMap(sourcesOf))
           flows.push({ job, stage, table: survey.plan.table, from: from.id, to: target.id });
-        for (const [column, origins] of stream.columns)
-          for (const origin of origins) add(origin, spelled(target, column));
+        for (const [column, origins] of columns) for (const origin of origins) add(origin, spelled(target, column));
         for (const origin of stream.rows) add(origin, null);
       }
     }

@@ -1,7 +1,7 @@
 // Plans a job with what the catalog knows in place of what a run would ask its connections.
 import { ask, planContext, stagesOf } from '../engine/index.js';
 import type { Diagnostics, DraftPlan, PlannedSink, PlannedSource, Planner, Stage } from '../engine/index.js';
-import type { Dataset, Lineage, PlanContext, Reading, Schema } from '../sdk/index.js';
+import type { Dataset, Lineage, PlanContext, Reading, Schema, WrittenPart } from '../sdk/index.js';
 import { checkContract, checkPresence } from './check-source.js';
 import type { Located } from './check-source.js';
 import type { CatalogLookup, StageCatalog } from './lookup.js';
@@ -12,6 +12,8 @@ export interface Endpoint {
   /** The datasets are a query's, so their fields are not the stage's columns. */
   readonly isQuery: boolean;
   readonly lineage: Lineage | undefined;
+  /** The tables that a sink spreads its rows over, in the order of `located`. */
+  readonly parts?: readonly WrittenPart[];
   /** When the tables that it was checked against were collected. */
   readonly checkedAt: string | undefined;
 }
@@ -77,11 +79,13 @@ export async function surveyJob(surveying: Surveying, table?: string): Promise<S
     const { id, plugin, traits, output: schema } = sink;
     const context = contextOf(sink, plan);
     const lineage = schema && (await ask(sink, diagnostics, () => plugin.fromCatalog?.({ ...context, schema })));
-    const located = await locate(traits.dataset ? [traits.dataset] : [], context.catalog, lookup);
-    const isChecked = lineage && traits.dataset && context.catalog.covers(traits.dataset);
+    const datasets = lineage?.parts?.map(({ dataset }) => dataset) ?? (traits.dataset ? [traits.dataset] : []);
+    const located = await locate(datasets, context.catalog, lookup);
+    const isChecked = lineage && !lineage.parts && traits.dataset && context.catalog.covers(traits.dataset);
     endpoints.set(id, {
       located,
       isQuery: false,
+      parts: lineage?.parts,
       lineage,
       checkedAt: isChecked ? context.catalog.state!.collectedAt : undefined,
     });

@@ -240,8 +240,14 @@ function addAuthoringCommands(jdf: Command): void {
   add(jdf, 'init', ['json'], 'make a working project with sample data; existing files are kept')
     .argument('[dir]', 'the project folder', '.')
     .action(lazy('init', () => import('./init.js')));
-  add(jdf, 'infer', [...ON_PROJECT, 'param'], "draft a source's options and contract from a file, a table or a query")
-    .argument('[file]', 'a file of any format that jdf reads')
+  add(
+    jdf,
+    'infer',
+    [...ON_PROJECT, 'param'],
+    "draft a source's options and contract from a file, an API, a table or a query",
+  )
+    .argument('[file]', "a file that jdf reads, an API's URL, a path of a rest --connection, or a job file")
+    .option('--stage <id>', 'of a job file: the source to read, where it has several')
     .addOption(new Option('--format <name>', 'by default, from the extension').choices(Object.keys(BUILTIN_FORMATS)))
     .option('--encoding <name>', 'of a text file that is not UTF-8, such as gb18030')
     .option('--delimiter <text>', 'CSV: what separates fields')
@@ -252,7 +258,7 @@ function addAuthoringCommands(jdf: Command): void {
     .option('--rows <count>', 'how many rows to look at', parseLimit, 100_000)
     .option('--table <name>', 'in place of a file: a table or view')
     .option('--query <sql>', 'in place of a file: a SELECT statement')
-    .option('--connection <name>', 'of the table or query; by default, the only jdbc one, or "default"')
+    .option('--connection <name>', 'of the path, table or query; by default, the only jdbc one, or "default"')
     .action(lazy('infer', () => import('./infer/draft.js')));
   add(jdf, 'types', ON_PROJECT, 'write a TypeScript row type beside each contract')
     .argument('[contract...]', 'contract files; by default, all in schemas/')

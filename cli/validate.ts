@@ -1,7 +1,7 @@
 // `jdf validate` and `jdf plan`, which examine a job without running it.
 import { dirname, relative } from 'node:path';
-import { describePlan, examineJob, EXIT_CODES, findRoot } from '../engine/index.js';
-import type { PlanDescription, Problem, StageDescription } from '../engine/index.js';
+import { describePlan, examineJob, EXIT_CODES, findRoot, mirrorChoices } from '../engine/index.js';
+import type { MirrorChoice, PlanDescription, Problem, StageDescription } from '../engine/index.js';
 import { counted, formatDuration, formatSize, formatTable } from './format.js';
 import { host } from './host.js';
 import type { JobOptions } from './options.js';
@@ -61,7 +61,7 @@ const PLACES = {
   target: 'the target',
 };
 
-function formatText(description: PlanDescription): string {
+function formatText(description: PlanDescription, mirrors: readonly MirrorChoice[]): string {
   const { job, version, params, lanes, memory, checkpoint_interval_ms: interval, stages, sensitive } = description;
   const reads = ({ inputs, broadcast }: StageDescription): string =>
     [...inputs, ...broadcast.map((name) => `${name} (broadcast)`)].join(', ');
@@ -87,12 +87,14 @@ function formatText(description: PlanDescription): string {
     ],
     ...stages.flatMap(({ id, guarantee }) => (guarantee ? [['guarantee', `${id}: ${guarantee}`]] : [])),
   ];
+  const choices = mirrors.map(({ stage, table = '', text }) => [stage, table, text]);
   const resting = sensitive.map(({ stage, place, columns: names }) => [names.join(', '), stage, PLACES[place]]);
   return [
     `${job}${version === undefined ? '' : ` ${version}`}: ${counted(stages.length, 'stage')}`,
     formatTable([['chain', 'stage', 'runs', 'reads', 'retry'], ...graph]),
     formatTable([['stage', 'columns'], ...columns]),
     formatTable(facts),
+    ...(choices.length > 0 ? [formatTable([['mirror', 'table', 'each run will'], ...choices])] : []),
     ...(resting.length > 0 ? [formatTable([['sensitive', 'stage', 'raw values can rest in'], ...resting])] : []),
   ].join('\n\n');
 }
@@ -124,10 +126,12 @@ function formatMermaid({ stages, chains }: PlanDescription): string {
 }
 
 export async function showPlan(file: string, { param, format, mermaid, json }: Flags): Promise<void> {
-  const { job, valid, problems, plan } = await examineJob(host, file, { params: param, catalog: false });
+  const { job, valid, problems, plan, planner } = await examineJob(host, file, { params: param, catalog: false });
   for (const problem of problems) if (!json && problem.severity !== 'unchecked') sayProblem(problem);
   if (!valid) process.exitCode = EXIT_CODES.config;
   const description = valid ? describePlan(plan!) : undefined;
-  if (json) printJson({ job, valid, ...description, problems: problems.map(problemJson) });
-  else if (description) print(mermaid || format === 'mermaid' ? formatMermaid(description) : formatText(description));
+  const draws = mermaid || format === 'mermaid';
+  const mirrors = valid && (json || !draws) ? await mirrorChoices(planner!, plan!) : [];
+  if (json) printJson({ job, valid, ...description, mirrors, problems: problems.map(problemJson) });
+  else if (description) print(draws ? formatMermaid(description) : formatText(description, mirrors));
 }

@@ -117,6 +117,10 @@ export const stageError = (stage: string, error: unknown): FaultError => new Fau
 export const refusal = (stage: string, message: string, hint: string): FaultError =>
   stageError(stage, new ConfigError(message, { hint }));
 
+/** Has an unbounded run go back to its last commit, and plan again. */
+export const replanning = (message: string): FaultError =>
+  new FaultError({ kind: 'passing', message, needsNewPlan: true });
+
 /** Stops a run for what its rows are. */
 export const badData = (stage: string, message: string, hint: string): FaultError =>
   stageError(stage, new DataError(message, { hint }));

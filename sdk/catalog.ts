@@ -84,3 +84,10 @@ export interface Reading {
   /** With `datasets`: how the input's columns come from theirs. Leave it out where that is unknown. */
   readonly lineage?: Lineage;
 }
+
+/** One of the tables that a sink spreads its rows over. */
+export interface WrittenPart {
+  readonly dataset: Dataset;
+  /** For each of its columns, the input column that it is taken from. */
+  readonly columns: Readonly<Record<string, string>>;
+}

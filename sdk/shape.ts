@@ -119,6 +119,8 @@ export function shapeOfColumn({ type, places, untyped, shape }: Column): Shape {
 export function schemaOfShape(shape: Shape, earlier?: Schema): Schema {
   const known = { fields: earlier?.columns.map((column) => [column.name, shapeOfColumn(column)] as const) };
   const { fields = [] } = ShapeUnion.of(known, shape).toShape();
-  const columns = fields.map(([name, own]) => columnOfShape(name, own));
+  // A source may add columns of its own, which no document has.
+  const seen = new Set(shape.fields?.map(([name]) => name));
+  const columns = fields.map(([name, own]) => (!seen.has(name) && earlier?.column(name)) || columnOfShape(name, own));
   return new Schema(columns, { ...earlier?.traits, inferred: true });
 }

@@ -1,4 +1,4 @@
-import type { CatalogView, Dataset } from './catalog.js';
+import type { CatalogView, Dataset, WrittenPart } from './catalog.js';
 import type { Json, Row } from './column.js';
 import type { Columns } from './columns/columns.js';
 import type { ConnectorSpec, IoContext, MaybePromise, OptionsOf, PlanContext, StageContext } from './context.js';
@@ -230,7 +230,7 @@ export interface SinkSpec<OptionsSpec, ConnectionSpec, Resources, Target> extend
       readonly schema: Schema;
       readonly catalog: CatalogView;
     },
-  ): MaybePromise<Lineage | undefined>;
+  ): MaybePromise<(Lineage & { readonly parts?: readonly WrittenPart[] }) | undefined>;
   setup?(context: SinkSetupContext<OptionsOf<OptionsSpec>, OptionsOf<ConnectionSpec>>): MaybePromise<Resources>;
   /**
    * Checks the target against the schema before any row moves, and changes nothing. Its result is plain JSON, with no

@@ -114,6 +114,8 @@ export interface SourceTraits {
     readonly identity: string;
     /** It heeds `SinksBelow.mirror`. */
     readonly findsDeletes?: boolean;
+    /** The cursor's column, for plans. */
+    readonly cursor?: string;
   };
   /** `discover` gives the input's key, and reads no rows for that. It may then be called for a stage with a contract. */
   readonly discoversKey?: boolean;
@@ -129,6 +131,8 @@ export interface SourceTraits {
   readonly takesInput?: boolean;
   /** The source has named outputs, which `tables` lists. */
   readonly manyTables?: boolean;
+  /** With `unbounded` and `manyTables`: it heeds `failedTables`, and copies a table again that it has not read for a while. */
+  readonly recopiesTables?: boolean;
   /** For this table: the `mode` of the sinks below, in place of their own. */
   readonly sinkMode?: string;
   /** What a split's `line` counts. The default is `row`. Offsets start at 0, so their `line` is the offset plus 1. */
@@ -202,6 +206,8 @@ export interface SourceContext<Options, Connection, Resources> extends SourceSet
    */
   leaveOut(reason: JdfError): void;
   readonly sinks: SinksBelow;
+  /** For a run with `recopiesTables`: the tables that it goes on without, and fails for at its end. Leave them out of `tables`. */
+  readonly failedTables?: { has(table: string): boolean; add(table: string, reason: JdfError): void };
 }
 
 export interface ReadContext<Options, Connection, Resources, Data, Position> extends SourceContext<

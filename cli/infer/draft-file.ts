@@ -79,7 +79,10 @@ function endsInTotal({ rows, layout }: Sample): boolean {
 async function draft(sample: Sampler, given: ReadOptions, limit: number): Promise<Draft> {
   const options = { ...given, ...(await unwrap(sample, given)) };
   let found = await sampleWhole(sample, options, limit);
-  if (options.skip_footer === undefined && found.rows.length < limit && endsInTotal(found))
+  if (
+    options.skip_footer === undefined &&
+    endsInTotal(found.rows.length < limit ? found : await sample(options, 2, undefined, 'last'))
+  )
     found = await sampleWhole(sample, Object.assign(options, { skip_footer: 1 }), limit);
   const { schema, layout } = found;
   const isText = layout?.format === 'csv' || layout?.format === 'tsv';

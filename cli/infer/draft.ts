@@ -12,7 +12,8 @@ export type DraftColumn = Column & {
 
 /** What `jdf infer` proposes for a source stage. */
 export interface Draft {
-  readonly options: object;
+  /** Undefined for a stage that has its own. */
+  readonly options: object | undefined;
   readonly columns: readonly DraftColumn[];
   /** Remarks on the whole. */
   readonly notes: readonly string[];
@@ -42,15 +43,22 @@ type InferOptions = Pick<
   ReadOptions,
   'format' | 'encoding' | 'delimiter' | 'sheet' | 'records' | 'entries' | 'header'
 > &
-  TableFlags & { readonly rows: number; readonly json?: boolean };
+  TableFlags & { readonly rows: number; readonly stage?: string; readonly json?: boolean };
+
+async function draftOf(file: string | undefined, flags: InferOptions): Promise<Draft> {
+  const { rows, json: _, stage: __, header, table, query, connection, project, param, ...options } = flags;
+  if (file === undefined)
+    return (await import('./draft-table.js')).draftTable({ table, query, connection, project, param });
+  if (connection !== undefined || /^https?:\/\//i.test(file))
+    return (await import('./draft-api.js')).draftApi(file, flags);
+  if (/\.ya?ml$/.test(file)) return (await import('./draft-api.js')).draftStage(file, flags);
+  return (await import('./draft-file.js')).draftFile(file, header ? options : { ...options, header }, rows);
+}
 
 export async function infer(file: string | undefined, flags: InferOptions, command: Command): Promise<void> {
-  const { rows, json, header, table, query, connection, project, param, ...options } = flags;
+  const { json, table, query } = flags;
   if ([file, table, query].filter((input) => input !== undefined).length !== 1)
     command.error('error: name one file, or one of --table and --query');
-  const draft =
-    file === undefined
-      ? await (await import('./draft-table.js')).draftTable({ table, query, connection, project, param })
-      : await (await import('./draft-file.js')).draftFile(file, header ? options : { ...options, header }, rows);
+  const draft = await draftOf(file, flags);
   process.stdout.write(json ? draftJson(draft) : draftYaml(draft));
 }

@@ -1,5 +1,5 @@
 // Finds the records of a file that nothing is known about, and reads some of them.
-import type { Layout } from '../../kit/formats/format.js';
+import type { FileChunk, Layout } from '../../kit/formats/format.js';
 import type { FileReadContext, InputFile } from '../../kit/formats/format.js';
 import type { ReadOptions } from '../../kit/formats/options.js';
 import { fileDecoder, filesSchema, readFile } from '../../kit/formats/read.js';
@@ -8,6 +8,8 @@ import { keysOfRecordLists, schemaOfLines } from '../../kit/formats/json/sample-
 import { membersOf } from '../../kit/formats/read.js';
 import { visibleSheets } from '../../kit/formats/xlsx/reader.js';
 import { Schema, stringifyJson } from '../../sdk/index.js';
+import { LOOKS_NULL } from '../../kit/formats/cell-reader.js';
+import { draftType } from './draft-type.js';
 import type { Decoded, DecoderContext, Row } from '../../sdk/index.js';
 
 export interface Sample {
@@ -19,17 +21,27 @@ export interface Sample {
   layout?: Layout;
 }
 
-export type Sampler = (options: ReadOptions, limit: number, contract?: Schema) => Promise<Sample>;
+/** Gives the first `limit` records, or with `last` those of the last chunks of a table. */
+export type Sampler = (options: ReadOptions, limit: number, contract?: Schema, end?: 'last') => Promise<Sample>;
 
 const MOST_TITLE_ROWS = 10;
 
+async function lastOf(chunks: AsyncIterable<FileChunk>, count: number): Promise<FileChunk[]> {
+  let last: FileChunk[] = [];
+  for await (const chunk of chunks) {
+    if (!['csv', 'tsv', 'xlsx'].includes((chunk.layout as Layout).format)) break;
+    last = [...last, chunk].slice(-count);
+  }
+  return last;
+}
+
 export function sampler(file: InputFile, scratch: string, warnings: Set<string>): Sampler {
   const log = { info: () => {}, warn: (message: string) => void warnings.add(message) };
-  return async (options, limit, contract) => {
+  return async (options, limit, contract, end) => {
     const context = { options, contract, scratch, log };
     const schema = contract ?? (await filesSchema([file], context));
     const sample: Sample = { schema, rows: [], rejects: [], extra: new Set() };
-    const wantsMore = (): boolean => sample.rows.length + sample.rejects.length < limit;
+    const wantsMore = (): boolean => !!end || sample.rows.length + sample.rejects.length < limit;
     const output: Decoded = {
       add: (row) => wantsMore() && sample.rows.push(row),
       reject: ({ reason, column }, line) =>
@@ -37,7 +49,8 @@ export function sampler(file: InputFile, scratch: string, warnings: Set<string>)
       extra: (field) => sample.extra.add(field),
     };
     const decode = fileDecoder({ options, schema } as DecoderContext<ReadOptions>);
-    for await (const chunk of readFile(file, context, undefined)) {
+    const chunks = readFile(file, context, undefined);
+    for await (const chunk of end ? await lastOf(chunks, limit) : chunks) {
       if (!('bytes' in chunk)) continue;
       sample.layout ??= chunk.layout as Layout;
       await decode({ bytes: chunk.bytes, layout: chunk.layout, line: chunk.line ?? 1 }, output);
@@ -78,7 +91,27 @@ export async function unwrap(sample: Sampler, options: ReadOptions): Promise<Rea
     const isTable = below && below.rows.length > below.rejects.length && named(below) >= below.schema.names.length - 1;
     if (isTable && isTitle(named(below))) return { skip_rows: lines };
   }
-  return {};
+  const lines = options.skip_rows === undefined && top.rejects.length === 0 ? notesAbove(top) : 0;
+  return lines > 0 ? { skip_rows: lines } : {};
+}
+
+const isValue = (text: string): boolean => draftType([text], {}).type !== 'string';
+
+/**
+ * How many rows of notes, as wide as the table, stand above its header. That is the last row of names alone, where columns
+ * hold only numbers or times from there on. One such column may just be dirty, so the first row must then be no header.
+ */
+function notesAbove({ schema: { names }, rows }: Sample): number {
+  const cells = rows.map((row) => names.map((name) => String(row[name] ?? '').trim()));
+  const isName = (text: string): boolean => /\p{L}/u.test(text) && !isValue(text) && !LOOKS_NULL.test(text);
+  const at = cells.slice(0, MOST_TITLE_ROWS).findLastIndex((row) => row.every(isName));
+  const below = cells.slice(at + 1);
+  if (at < 0 || below.length < 2 || new Set(cells[at]).size < names.length) return 0;
+  const typed = names.filter((_, column) => below.every((row) => isValue(row[column]!))).length;
+  const isTopOdd = names.some((name) => isValue(name) || /[:：]/.test(name));
+  return typed > (isTopOdd ? 0 : 1) && !cells.slice(0, at).some((row) => row.filter(isValue).length >= typed)
+    ? at + 1
+    : 0;
 }
 
 /** With no contract, JSON is typed by its first MiB. Later keys and values that differ widen that here. */
@@ -112,9 +145,11 @@ export async function chooseSheet(
   options: ReadOptions,
   sheets: readonly string[],
 ): Promise<ReadOptions> {
+  let filled: ReadOptions | undefined;
   for (const sheet of sheets.length > 1 ? sheets : []) {
     const { schema, rows } = await sample({ ...options, sheet }, 1);
     if (schema.names.length > 1 && rows.length > 0) return { ...options, sheet };
+    if (rows.length > 0) filled ??= { ...options, sheet };
   }
-  return options;
+  return filled ?? options;
 }

@@ -12,9 +12,11 @@ import {
   withStandIns,
 } from '../../engine/index.js';
 import type { DraftPlan, Job, Problem, RunResult, Stage } from '../../engine/index.js';
+import { cellReader } from '../../kit/formats/cell-reader.js';
+import type { CellOptions } from '../../kit/formats/cell-reader.js';
 import { readOptions } from '../../kit/formats/options.js';
-import { ConfigError, defineSink, defineSource, didYouMean } from '../../sdk/index.js';
-import type { Row, Sink, Source } from '../../sdk/index.js';
+import { ConfigError, defineSink, defineSource, didYouMean, Invalid } from '../../sdk/index.js';
+import type { Row, Schema, Sink, Source } from '../../sdk/index.js';
 import { counted, formatFailure } from '../format.js';
 import { host } from '../host.js';
 import { Interrupt } from '../interrupt.js';
@@ -55,6 +57,9 @@ function checkStageIds(test: JobTest, { stages }: Job, diagnostics: Diagnostics)
     );
 }
 
+const readsFiles = ({ options }: Source): boolean =>
+  Object.hasOwn((options as { properties?: object } | undefined)?.properties ?? {}, 'decimal_separator');
+
 /** A file is read by the file connector, with the format options of the source that it stands in for. */
 function withInput(stage: Stage, input: TestInput | undefined): Stage {
   const contract = input?.schema ?? stage.contract;
@@ -64,7 +69,18 @@ function withInput(stage: Stage, input: TestInput | undefined): Stage {
   return { ...stage, contract, options, plugin: 'file', connection: undefined, inputs: [] };
 }
 
-function rowSource(input: TestInput): Source {
+/** Text in a row that stands in for a file is read as a cell of that file is. */
+function asCells(record: object, { columns }: Schema, options: CellOptions, timezone: string | undefined): object {
+  const read = ([field, value]: [string, unknown]): [string, unknown] => {
+    const column = columns.find(({ name, from = name }) => from === field);
+    if (!column || column.type === 'json' || typeof value !== 'string' || value === '') return [field, value];
+    const cell = cellReader(column, options, timezone)(value, false);
+    return [field, cell instanceof Invalid ? value : cell];
+  };
+  return Object.fromEntries(Object.entries(record).map(read));
+}
+
+function rowSource(input: TestInput, cells: CellOptions | undefined): Source {
   return defineSource({
     name: 'test',
     discover() {
@@ -72,8 +88,9 @@ function rowSource(input: TestInput): Source {
         hint: 'give the stage a schema, or write its input as { schema: …, rows: … }',
       });
     },
-    *read({ schema }) {
-      yield { rows: input.rows.map((row) => recordOf(row, schema)) };
+    *read({ schema, timezone }) {
+      const records = input.rows.map((row) => recordOf(row, schema));
+      yield { rows: cells ? records.map((record) => asCells(record, schema, cells, timezone)) : records };
     },
   });
 }
@@ -148,9 +165,9 @@ function runJobTest(test: JobTest, signal: AbortSignal, onValid: () => void): Pr
       onValid: check,
       adaptPlan: (plan) =>
         withStandIns(plan, {
-          source: ({ id, output }) =>
+          source: ({ id, output, plugin, options }) =>
             test.inputs.get(id)!.file === undefined
-              ? { plugin: rowSource(test.inputs.get(id)!), schema: output }
+              ? { plugin: rowSource(test.inputs.get(id)!, readsFiles(plugin) ? options : undefined), schema: output }
               : undefined,
           sink: () => collector(written),
         }),

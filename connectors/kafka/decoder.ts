@@ -109,8 +109,11 @@ export function messageDecoder(context: DecoderContext<SourceOptions>): Decoder 
   const extras = new Set<string>();
   const onExtra = (field: string): void => void extras.add(field);
   const readRecord = recordReader(schema, timezone, onExtra);
-  const readJson = lineReader<Fields>({ sampled: false }, { ...context, schema, options: {} }, onExtra, (own, more) =>
-    Object.assign(own, more),
+  const readJson = lineReader<Fields>(
+    { sampled: !!schema.traits.inferred },
+    { ...context, schema, options: {} },
+    onExtra,
+    (own, more) => Object.assign(own, more),
   );
   const keySchema = new Schema(keyNames.map((name) => ({ ...schema.column(name)!, nullable: false })));
   const readKey = recordReader(keySchema, timezone, () => {});

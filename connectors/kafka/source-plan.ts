@@ -48,12 +48,6 @@ export function planSource(
   }
   if (parseStart(options.start!, context.timezone) === undefined)
     context.problem(['start'], `"${options.start}" is no place to start from`, START_FORMS);
-  if (!contract && options.format === 'json')
-    context.problem(
-      [],
-      "the columns of JSON messages can't be found out",
-      'give the stage a schema, or read them with format: text',
-    );
   if (contract && options.metadata)
     context.problem(
       ['metadata'],

@@ -1,5 +1,5 @@
 import { CHANGE_COLUMN, ConfigError, defineSource, JdfError } from '../../sdk/index.js';
-import type { Chunk, Column, ReadContext, SourceContext } from '../../sdk/index.js';
+import type { Chunk, Column, ReadContext, Schema, SourceContext } from '../../sdk/index.js';
 import { columnTypeOf, fieldTypeOf, parseAvro } from './avro/schema.js';
 import { sourceFromCatalog } from './catalog/offline.js';
 import { partitionName } from './client.js';
@@ -12,6 +12,7 @@ import { headerId, ID_HEADERS, packFrames, prefixedId } from './frames.js';
 import type { Layout, Role, SchemaId, Schemas } from './frames.js';
 import type { RegisteredSchema } from './registry.js';
 import { Link, testConnection } from './link.js';
+import { sampledSchema, storedSchema } from './sample.js';
 import { plainColumns, sourceOptions, withMetadata } from './source-options.js';
 import type { SourceOptions } from './source-options.js';
 import { planSource } from './source-plan.js';
@@ -21,6 +22,8 @@ import type { PartitionData } from './splits.js';
 type Resources = {
   readonly link: Link<Consumer>;
   readonly fetcher: Fetcher;
+  /** What JSON with no contract is read as. */
+  inferred?: Schema;
   /** The schema that `discover` took the columns from. */
   columnsFrom?: RegisteredSchema & { readonly id: number };
   /** Its subject, and the ids of other schemas that were met while it was still the latest. */
@@ -170,13 +173,19 @@ export const kafkaSource = defineSource<typeof sourceOptions, typeof kafkaConnec
       return { link, fetcher: new Fetcher(link, context.log) };
     },
 
-    discover: async (context) => withMetadata(await registeredColumns(context), context.options),
+    discover: async (context) =>
+      context.options.format === 'json'
+        ? sampledSchema(context)
+        : withMetadata(await registeredColumns(context), context.options),
 
     identify: identifyTopics,
     checkPosition: checkStart,
     splits: listSplits,
 
     async *read(context): AsyncGenerator<Chunk<number>> {
+      const { schema } = context;
+      if (schema.traits.inferred)
+        context.resources.inferred = schema.traits.changes ? schema.without(CHANGE_COLUMN) : schema;
       if (!isPartition(context)) {
         if (context.position === undefined) yield { rows: [{ [CHANGE_COLUMN]: 'truncate' }], position: 1 };
         return;
@@ -194,11 +203,12 @@ export const kafkaSource = defineSource<typeof sourceOptions, typeof kafkaConnec
 
     decoder: messageDecoder,
 
-    conclude(read) {
+    conclude(read, context) {
+      const schema = context.contract ? undefined : (context.resources.inferred ?? storedSchema(context));
       const offsets = read.filter(isPartition).map((each) => offsetIn(each.split.data!, nextOffset(each)));
       const value = formatOffsets(offsets.map((at) => [partitionName(at), at.offset]));
       return {
-        watermark: { value: value || 'none', detail: { version: 1 } },
+        watermark: { value: value || 'none', detail: JSON.parse(JSON.stringify({ version: 1, schema })) },
         acknowledge: offsets.length > 0 ? offsets : undefined,
       };
     },

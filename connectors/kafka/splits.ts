@@ -206,7 +206,7 @@ function startOf({ options, watermark, timezone }: Context): Start {
   return typeof start === 'number' && start >= 0 ? start : EARLIEST;
 }
 
-const partitionsOf = (topics: Iterable<TopicDescription>): (Partition & Pick<PartitionData, 'topicId'>)[] =>
+export const partitionsOf = (topics: Iterable<TopicDescription>): (Partition & Pick<PartitionData, 'topicId'>)[] =>
   [...topics].flatMap((topic) =>
     topic.partitions.map(({ partition }) => ({ topic: topic.name, partition, topicId: idOf(topic) })),
   );

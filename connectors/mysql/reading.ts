@@ -67,6 +67,8 @@ export const mysqlReading: ReadSupport = {
   references: `select constraint_schema, table_name, unique_constraint_schema, referenced_table_name
     from information_schema.referential_constraints`,
 
+  storage: async (survey) => (await mysqlReading.origin!(survey, '', survey.session.settings)).id,
+
   async origin(survey, cursor) {
     const { session, input } = survey;
     if (!input.table) return { id: '' };

@@ -13,7 +13,7 @@ import {
   WITHOUT_NUL,
 } from '../../kit/index.js';
 import type { Copied, DialectSpec, Refusal, Session, TableColumn, Typed } from '../../kit/index.js';
-import { changedBy } from './literals.js';
+import { arrayLiteral, changedBy } from './literals.js';
 import { postgresReading } from './reading.js';
 import { postgresRights } from './rights.js';
 import { postgresUrl } from './url.js';
@@ -162,7 +162,12 @@ export const postgres: DialectSpec = {
 
   columnsLike,
   declaredType: ({ declared, native }) => declared ?? native,
-  cellText: (column, standard) => refusing(standard, refusals(column)),
+  cellText(column, standard) {
+    const takesLists = column.native.endsWith('[]') && !column.isCopy;
+    const text: typeof standard = (value) => arrayLiteral(standard(value), column.native.startsWith('json'));
+    const write = refusing(takesLists ? text : standard, refusals(column));
+    return takesLists ? (value) => write(value) : write;
+  },
   parsesJson: ({ native }) => native === 'jsonb',
 
   copiedCell(source, target) {

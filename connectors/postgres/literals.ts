@@ -1,6 +1,7 @@
 // Text for a type that jdf doesn't parse goes to the server as it is. This finds the text that the server would round,
 // cut or reinterpret without an error, in the parts of arrays, ranges and rows too.
-import { Decimal, parseJson } from '../../sdk/index.js';
+import { Decimal, parseJson, stringifyJson } from '../../sdk/index.js';
+import type { JsonData } from '../../sdk/index.js';
 import { fitsSingle, repeatsKey, sizesOf } from '../../kit/index.js';
 import type { Inner, Typed } from '../../kit/index.js';
 
@@ -105,4 +106,19 @@ export function changedBy(typed: Typed): Test | undefined {
   const tests = types.map(changedBy);
   if (!tests.some(Boolean)) return undefined;
   return (text) => partsOf(shape, text).some((part, index) => tests[index % tests.length]?.(part));
+}
+
+/** A JSON list as the literal of an array, whose elements may be documents. Any other text stays as it is. */
+export function arrayLiteral(text: string, ofDocuments: boolean): string {
+  function element(value: JsonData): string {
+    if (value === null) return 'NULL';
+    if (Array.isArray(value) && !ofDocuments) return `{${value.map(element).join()}}`;
+    return `"${(typeof value === 'string' && !ofDocuments ? value : stringifyJson(value)).replaceAll(/["\\]/g, '\\$&')}"`;
+  }
+  try {
+    return text.startsWith('[') ? `{${(parseJson(text) as JsonData[]).map(element).join()}}` : text;
+  } catch {
+    // An array's own text may begin with its bounds.
+    return text;
+  }
 }

@@ -71,7 +71,7 @@ function noteUnchecked({ plan, endpoints }: Survey, diagnostics: Diagnostics): v
   }
 }
 
-type Examined = Validation & { plan: DraftPlan | undefined };
+type Examined = Validation & { plan: DraftPlan | undefined; planner: Planner | undefined };
 
 const errorsOf = ({ problems }: Validation): number => problems.filter(({ severity }) => severity === 'error').length;
 
@@ -120,6 +120,7 @@ async function examine(
     valid: diagnostics.errorCount === 0,
     problems: diagnostics.problems,
     plan,
+    planner,
   };
 }
 

@@ -1,6 +1,7 @@
 // The phases that a run passes through. A function takes the one that it needs, so it can't be called too early.
 import type { Job } from '../config/job.js';
 import { crashPoint } from '../dataflow/crash-point.js';
+import type { FailedTables } from '../dataflow/failed-tables.js';
 import type { RunLog } from '../dataflow/run-log.js';
 import type { RunState } from '../dataflow/run-state.js';
 import type { Sessions } from '../dataflow/sessions.js';
@@ -32,6 +33,7 @@ export interface RunScope {
   readonly request: Intent & { readonly replay?: Pick<Decision, 'settles'> };
   readonly follows: Followed | undefined;
   readonly keepExisting: boolean;
+  readonly failedTables?: FailedTables | undefined;
   phase: Phase;
 }
 

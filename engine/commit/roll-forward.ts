@@ -127,22 +127,30 @@ async function recordPublished(decided: DecidedCommit): Promise<void> {
 
 /** Publishes each sink, moves the positions, and acknowledges. Every step can be repeated, by any process. */
 export async function rollForward(
-  { run: { job, store }, sessions }: Connected,
+  { run: { job, store, failedTables }, sessions }: Connected,
   { stored, decision, publication, state }: Decided,
   bind: DecidedCommit['bind'],
 ): Promise<void> {
   const decided: DecidedCommit = { job, store, run: stored.record, decision, publication, state, sessions, bind };
   for (const [index, record] of decision.sinks.entries()) {
     const counts = state.ledger.of(record.id);
-    if (record.entry?.isPassedOver) Object.assign(counts, { filtered: counts.filtered + counts.rowsOut, rowsOut: 0 });
+    const passOver = (): void => void Object.assign(counts, { filtered: counts.filtered + counts.rowsOut, rowsOut: 0 });
+    if (record.entry?.isPassedOver) passOver();
     if (publication.sinks[index]!.done) continue;
     const start = performance.now();
     const bound = await decided.bind<Sink>(record, 'sinks');
     const { label, delivery } = record.traits;
     const publish = (): Promise<void> =>
       sessions.meter.step({ kind: 'publish', stage: record.id }, () => publishSink(decided, bound, index));
-    if (delivery !== 'atomic' || label === undefined) await publish();
-    else await store.withLock(lockName.target(targetKey(bound.stage, label)), sessions.signal, publish);
+    try {
+      if (delivery !== 'atomic' || label === undefined) await publish();
+      else await store.withLock(lockName.target(targetKey(bound.stage, label)), sessions.signal, publish);
+    } catch (error) {
+      // The target is then behind the position, which has its table copied again.
+      const mayLag = delivery === 'atomic' && !publication.isVoid && !sessions.signal.aborted;
+      if (!mayLag || !failedTables?.take(toFault(error, record.id))) throw error;
+      passOver();
+    }
     counts.busyMs += performance.now() - start;
   }
   if (publication.deadLetters === undefined) await recordPublished(decided);

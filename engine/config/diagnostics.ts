@@ -49,6 +49,10 @@ export class Diagnostics {
     return fork;
   }
 
+  addAll(other: Diagnostics): void {
+    for (const [identity, problem] of other.#problems) this.#problems.set(identity, problem);
+  }
+
   report(severity: Problem['severity'], place: Place, message: string, hint?: string): void {
     const position = place.position();
     const identity = JSON.stringify([position.file, position.line, position.column, message]);
@@ -123,7 +127,7 @@ export function formatProblem(problem: Problem): string {
 }
 
 /** For commands that need a valid job or project: one error that lists every problem. */
-export function problemsError({ problems }: Pick<Diagnostics, 'problems'>): ConfigError {
+export function problemsError({ problems }: { readonly problems: readonly Problem[] }): ConfigError {
   const errors = problems.filter(({ severity }) => severity === 'error');
   const count = `${errors.length} ${errors.length === 1 ? 'problem' : 'problems'}`;
   return new ConfigError([`the configuration has ${count}`, ...errors.map(formatProblem)].join('\n'));

@@ -38,6 +38,8 @@ export interface LoadOptions {
   /** The `--param` values. */
   readonly params?: Readonly<Record<string, string>>;
   readonly env?: NodeJS.ProcessEnv;
+  /** The job's YAML, in place of what its file holds. The file need not exist. */
+  readonly text?: string;
 }
 
 export interface LoadRequest extends LoadOptions {
@@ -184,7 +186,7 @@ export async function loadJob(
   const found = startLoading(dirname(path), options.env ?? process.env, diagnostics);
   const loading = { ...found, root: options.root ?? found.root };
   const base = readBase(loading);
-  const written = readYaml({ path, role: 'job file' }, loading);
+  const written = readYaml({ path, role: 'job file', text: options.text }, loading);
   if (!written) return undefined;
   if (!written.isMap) {
     const message = written.isNull ? 'the job file is empty' : 'a job file must be a mapping';

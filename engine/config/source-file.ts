@@ -63,12 +63,14 @@ export interface FileRequest {
   readonly namedAt?: Place;
   /** For a pipeline: the stage that uses it, which each of its problems then names. */
   readonly usedBy?: string;
+  /** In place of the file's. */
+  readonly text?: string;
 }
 
 export function openSourceFile(request: FileRequest, diagnostics: Diagnostics): SourceFile | undefined {
   const { path, role, namedAt, usedBy } = request;
   try {
-    return new SourceFile(path, readText(path), usedBy);
+    return new SourceFile(path, request.text ?? readText(path), usedBy);
   } catch (error) {
     diagnostics.error(
       namedAt ?? new SourceFile(path, '').place(0),

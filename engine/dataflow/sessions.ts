@@ -21,6 +21,7 @@ import type { BoundStage, Options } from '../plan/bind-stages.js';
 import type { PlannedSink } from '../plan/plan.js';
 import { stageContext } from '../plan/stage-context.js';
 import { within } from './abort.js';
+import type { FailedTables } from './failed-tables.js';
 import type { Retries } from './retries.js';
 import { NO_METER } from './run-log.js';
 import type { Meter, RunLog } from './run-log.js';
@@ -72,6 +73,7 @@ export interface SessionSettings {
   readonly retries: Retries;
   readonly meter?: Meter;
   readonly releases?: Releases;
+  readonly failedTables?: FailedTables;
   /** Asked at each use: a run gets its identity only once its sources have said whether it can be resumed. */
   run(): RunContext['run'];
   memory(stage: string): SourceMemory | undefined;
@@ -110,6 +112,10 @@ export class Sessions {
 
   get meter(): Meter {
     return this.#settings.meter ?? NO_METER;
+  }
+
+  observed(stage: string): Shape | undefined {
+    return this.#settings.observed?.get(stage);
   }
 
   /** The part of a context that every plugin on the main thread gets. */
@@ -172,7 +178,12 @@ export class Sessions {
       if (sinks.needWholeInput || memory.replaces) throw reason;
       this.#settings.log.warn(reason.message, bound.id);
     };
-    const defaults = { positions: new Map(), reloads: () => false, forgotten: new Set<string>(), sinks };
+    const failed = this.#settings.failedTables;
+    const failedTables: SourceSession['failedTables'] = failed && {
+      has: (table) => failed.faults.has(table),
+      add: (table, reason) => failed.add(table, toFault(reason, bound.id)),
+    };
+    const defaults = { positions: new Map(), reloads: () => false, forgotten: new Set<string>(), sinks, failedTables };
     return this.#open(
       bound,
       { ...this.context(bound), ...defaults, ...memory, leaveOut, contract: bound.stage.contract },
@@ -194,7 +205,7 @@ export class Sessions {
         schema,
         target,
         keepExisting: this.#settings.keepExisting,
-        observed: this.#settings.observed?.get(bound.id),
+        observed: this.observed(bound.id),
       },
       bound.plugin,
     );

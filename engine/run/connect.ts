@@ -1,10 +1,11 @@
 // What a run, and `validate --connect`, learn from the far side before any row moves.
-import { ConfigError, DataError, matchFields, Schema } from '../../sdk/index.js';
+import { ConfigError, DataError, matchFields, Schema, schemaOfShape } from '../../sdk/index.js';
 import type { Split } from '../../sdk/index.js';
+import { problemsError } from '../config/diagnostics.js';
 import type { Diagnostics } from '../config/diagnostics.js';
 import type { InputReference } from '../config/job.js';
 import type { Sessions, SourceSession } from '../dataflow/sessions.js';
-import { refusal } from '../fault.js';
+import { blaming, refusal, replanning, toFault } from '../fault.js';
 import { withStages } from '../plan/derive.js';
 import { extraColumnsMessage } from '../plan/extra-columns.js';
 import { needsDiscovery } from '../plan/plan-stage.js';
@@ -41,7 +42,8 @@ export async function completePlan(
       return like && Schema.from(like);
     });
     if (found === undefined) throw unknownColumns(source.id);
-    discovered.set(source.id, found);
+    const shape = sessions.observed(draft.table === undefined ? source.id : copyId(source.id, draft.table));
+    discovered.set(source.id, shape && found.traits.inferred ? schemaOfShape(shape, found) : found);
   }
   const plan = adapt(await planner.plan(diagnostics, { table: draft.table, discovered }));
   if (diagnostics.errorCount > 0) throw invalidJob(diagnostics);
@@ -167,8 +169,8 @@ function copiesFor(plan: Plan, source: string, table: string): PlannedStage[] {
 
 /** Finds every schema of a run, with all of its tables. */
 export async function planWhole({ run, sessions }: Attempt, draft: DraftPlan): Promise<Plan> {
-  const { planner, diagnostics, request } = run;
-  const complete = (plan: DraftPlan): Promise<Plan> =>
+  const { planner, request, failedTables } = run;
+  const complete = (plan: DraftPlan, diagnostics = run.diagnostics): Promise<Plan> =>
     completePlan(planner, plan, sessions, diagnostics, request.adaptPlan);
   const many = tablesSource(draft);
   const tables = many && (await askTables(many, sessions))?.names;
@@ -178,10 +180,27 @@ export async function planWhole({ run, sessions }: Attempt, draft: DraftPlan): P
   const stages = new Map<string, PlannedStage>();
   let plan: Plan | undefined;
   await planner.setTables(tables);
+  const failed = many!.traits.recopiesTables ? failedTables : undefined;
+  const failedBefore = failed?.faults.size;
+  failed?.active.clear();
+  for (const table of tables) failed?.active.add(table);
   for (const table of tables) {
-    plan = await complete(await planTable(run, table));
-    for (const copy of copiesFor(plan, source, table)) stages.set(copy.id, copy);
+    const diagnostics = run.diagnostics.fork();
+    try {
+      plan = await complete(await planTable({ ...run, diagnostics }, table), diagnostics);
+      for (const copy of copiesFor(plan, source, table)) {
+        stages.set(copy.id, copy);
+        // All tables that don't fit their targets are found in one attempt.
+        if (failed && copy.kind === 'sink') await blaming(copy.id, () => sessions.inspect(copy));
+      }
+    } catch (error) {
+      if (failed?.take(toFault(diagnostics.errorCount > 0 ? problemsError(diagnostics) : error), table)) continue;
+      run.diagnostics.addAll(diagnostics);
+      throw error;
+    }
+    run.diagnostics.addAll(diagnostics);
   }
+  if (failed?.faults.size !== failedBefore) throw replanning('a table has failed');
   if (plan) return withStages({ ...plan, table: undefined }, [...stages.values()]);
   throw refusal(source, 'it found no table to read', 'check tables');
 }

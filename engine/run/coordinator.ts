@@ -113,6 +113,7 @@ export class Coordinator {
       } catch (error) {
         const fault = toFault(error);
         if (!mayRewind(fault)) throw error;
+        if (run.failedTables?.take(fault)) continue;
         const { stage: id = '', needsNewPlan, message } = fault;
         if (!needsNewPlan) {
           increase(run.rewinds, id, 1);

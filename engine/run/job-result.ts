@@ -84,3 +84,20 @@ export function sumTables(
     tables: Object.fromEntries(results),
   };
 }
+
+/** Adds the tables that an unbounded job went on without. */
+export function withFailedTables(result: RunResult, faults: ReadonlyMap<string, Fault>): RunResult {
+  if (faults.size === 0) return result;
+  const failed = [...faults].map(([table, fault]): [string, RunResult] => [
+    table,
+    { ...result, ...endingOf(fault), stages: {}, warnings: [], problems: [], tables: undefined },
+  ]);
+  const tables = { ...result.tables, ...Object.fromEntries(failed) };
+  if (result.error) return { ...result, tables };
+  const { status, exitCode, error } = sumTables(
+    { ...result, tables: Object.keys(tables).length },
+    new Map(failed),
+    false,
+  );
+  return { ...result, status, exitCode, error, tables };
+}

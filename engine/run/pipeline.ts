@@ -138,7 +138,8 @@ export class Pipeline {
   }
 }
 
-/** Whether a run can be dropped at its end and made again, with nobody the wiser. */
+/** Whether a run, or a stream's commit, can be dropped at its end and made again, with nobody the wiser. */
 function canReadAgain(plan: Plan, { tasks }: Frozen): boolean {
-  return !tasks && !isUnbounded(plan) && isResumable(plan);
+  if (isUnbounded(plan)) return stagesOf(plan, 'source').every(({ traits }) => traits.repeatable !== false);
+  return !tasks && isResumable(plan);
 }

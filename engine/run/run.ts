@@ -45,6 +45,7 @@ export interface Submission {
   readonly lanes: LaneSource;
   /** In a job of many tables: what its connectors release once the last has ended. */
   readonly releases?: SessionSettings['releases'];
+  readonly failedTables?: SessionSettings['failedTables'];
   /** Aborted by an interrupt and by `job.timeout`. */
   readonly signal: AbortSignal;
 }
@@ -57,6 +58,7 @@ export class Run implements RunScope, MeasuredRun {
   readonly store: Submission['store'];
   readonly lanes: Submission['lanes'];
   readonly releases: Submission['releases'];
+  readonly failedTables: Submission['failedTables'];
   readonly signal: Submission['signal'];
   readonly job: Job;
   readonly key: RunKey;
@@ -93,6 +95,7 @@ export class Run implements RunScope, MeasuredRun {
     this.store = submission.store;
     this.lanes = submission.lanes;
     this.releases = submission.releases;
+    this.failedTables = submission.failedTables;
     this.signal = submission.signal;
     this.job = submission.planner.job;
     this.key = key;
@@ -144,6 +147,7 @@ export class Run implements RunScope, MeasuredRun {
       retries: this.retries,
       meter: this.monitor,
       releases: this.releases,
+      failedTables: this.failedTables,
       observed: this.request.observed,
       run: () => ({ id: this.stamp.id, startedAt: Timestamp.from(this.stamp.startedAt) }),
       memory: (stage) => this.memories.get(stage),

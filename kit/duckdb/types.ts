@@ -53,9 +53,14 @@ export function contractType(type: string): ColumnType {
 
 export const contractColumn = ({ name, type }: DuckColumn): Column => ({ name, ...contractType(type), nullable: true });
 
+/** JSON has no NaN or Infinity, so they become strings. The one that is added makes every match start outside a string. */
+const withQuotedNaN = (json: string): string =>
+  String.raw`case when contains(${json}, 'NaN') or contains(${json}, 'Infinity') then left(regexp_replace(${json} || 'NaN',
+    '((?:"(?:[^"\\]|\\.)*"|[^"NI-]|-\d)*)(NaN|-?Infinity)', '\1"\2"', 'g'), -5) else ${json} end`;
+
 /** SQL for a value of DuckDB type `type` whose text reads as a `wanted`. */
 export function exportedValue(sql: string, type: string, wanted: TypeName = contractType(type).type): string {
-  if (isNested(type)) return `to_json(${sql})`;
+  if (isNested(type)) return /DOUBLE|FLOAT/.test(type) ? withQuotedNaN(`to_json(${sql})::varchar`) : `to_json(${sql})`;
   // Older Parquet writers leave text unmarked.
   if (type === 'BLOB') return wanted === 'bytes' ? `to_base64(${sql})` : `decode(${sql})`;
   return sql;

@@ -130,5 +130,10 @@ export const holdsLines: typeof isPlainText = (name, options) =>
 export function formatOf(name: string, options: FormatOptions): string {
   const format = findFormat(name, options);
   if (format) return format;
+  const [, packed, sheet] = /\.(?:(bz2|xz|zst|7z|rar|lz4|tar|tgz)|(xlsb?|ods))$/i.exec(name) ?? [];
+  if (packed ?? sheet) {
+    const hint = packed ? 'unpack it, or pack it with gzip or zip' : 'save it as .xlsx or CSV';
+    throw new ConfigError(`"${name}" is a .${packed ?? sheet} file, which jdf does not support`, { hint });
+  }
   throw new ConfigError(`the format of "${name}" can't be told from its extension`, chooseAmong(allFormats(options)));
 }

@@ -87,9 +87,12 @@ export type Problem = readonly [message: string, hint: string];
 
 /** Throws one error with all of the problems, if there are any. */
 export function throwAny(problems: readonly Problem[], heading = ''): void {
-  if (problems.length === 0) return;
+  if (problems.length > 0) throw errorOf(problems, heading);
+}
+
+export function errorOf(problems: readonly Problem[], heading = ''): ConfigError {
   const [message, hint] = [0, 1].map((part) => [...new Set(problems.map((problem) => problem[part]))].join('; '));
-  throw new ConfigError(heading + message!, { hint });
+  return new ConfigError(heading + message!, { hint });
 }
 
 /**

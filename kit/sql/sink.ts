@@ -9,6 +9,7 @@ import type { SqlConnector } from './dialects.js';
 import { styleName, tableLabel } from './names.js';
 import { nestedEncoder } from './nested/encoder.js';
 import { flattened, inspectNested } from './nested/inspect.js';
+import { nestedParts } from './nested/lineage.js';
 import { commonMembers, Pool } from './pool.js';
 import { throwWithGrants } from './rights.js';
 import { readBack } from './verify/read-back.js';
@@ -176,10 +177,13 @@ export const sqlSink = (connector: SqlConnector): Sink =>
     summary: `Writes a table of ${connector.title}, in one transaction and exactly once.`,
     options: sinkOptions,
     plan: async (context) => planSink(context, await planConnection(connector, context)),
-    fromCatalog: async (context) =>
-      context.options.nested === 'tables'
-        ? undefined
-        : (await import('./catalog/offline.js')).sinkFromCatalog(context, await planConnection(connector, context)),
+    async fromCatalog(context) {
+      const settings = await planConnection(connector, context);
+      if (context.options.nested !== 'tables')
+        return (await import('./catalog/offline.js')).sinkFromCatalog(context, settings);
+      const dataset = datasetOf(tableOf(context), settings);
+      return { parts: await nestedParts(dataset, context.schema, keyOf(context), context.catalog) };
+    },
     setup: async (context) => ({ pool: await Pool.join(connector, context, { writes: true }), published: [] }),
     inspect: (context) =>
       context.resources.pool

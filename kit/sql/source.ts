@@ -108,7 +108,7 @@ export function planSource(context: PlanContext<SourceOptions>, settings: Settin
     discoversKey: table !== undefined,
     manyTables: options.tables !== undefined,
     concurrency: splitBy === undefined ? 1 : settings?.maxConnections,
-    incremental: cursor === undefined ? undefined : { identity: `${cursor} of ${address}`, findsDeletes: true },
+    incremental: cursor === undefined ? undefined : { identity: `${cursor} of ${address}`, findsDeletes: true, cursor },
     sinkMode: entry?.mode,
   };
 }

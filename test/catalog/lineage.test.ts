@@ -174,3 +174,26 @@ test('follows SQL over columns whose types are not known offline, or says that i
     [{ stage: 'ask', reason: 'builtin.sql could not be followed by column' }],
   ]);
 });
+
+test('follows documents into their child tables', async () => {
+  const shop = createShop({
+    tables: TABLES,
+    jobs: {
+      load: [
+        { id: 'docs', type: 'source', connector: 'file', options: { path: 'in.jsonl' } },
+        write('put', 'docs', { table: 'carts', primary_key: ['id'], nested: 'tables' }),
+      ],
+    },
+  });
+  shop.write('in.jsonl', '{"id":1,"to":{"city":"Köln"},"items":[{"sku":"a"}]}\n');
+  const flows = (await shop.catalog('lineage')).column_flows.map(
+    ({ from_column, to, to_column }) => `${from_column} ${to.split('.').at(-1)}.${to_column}`,
+  );
+  expect(flows.toSorted()).toEqual([
+    'id carts.id',
+    'id carts__items._parent_id',
+    'items carts__items._index',
+    'items carts__items.sku',
+    'to carts.to__city',
+  ]);
+});

@@ -9,7 +9,7 @@ import type { Dataflow } from '../../dataflow/dataflow.js';
 import { holdsInput, readChunks, splitOpener } from '../../dataflow/read-chunks.js';
 import type { SplitReading } from '../../dataflow/read-chunks.js';
 import { SplitFeed } from '../../dataflow/split-feed.js';
-import { blaming, FaultError } from '../../fault.js';
+import { blaming, replanning } from '../../fault.js';
 import type { DraftSource, PlannedSource } from '../../plan/plan.js';
 import type { SplitProgress } from '../../store/records/checkpoint.js';
 import type { SourceRecord } from '../../store/records/decision.js';
@@ -159,7 +159,7 @@ export class SourceStream {
       schema: this.#outlets.get(undefined)?.source.output ?? new Schema([]),
       schemaOf: (table?: string) => this.#outlet(table).source.output,
       replan(message: string): never {
-        fail(new FaultError({ kind: 'passing', message, needsNewPlan: true }));
+        fail(replanning(message));
         throw attemptSignal.reason;
       },
     };

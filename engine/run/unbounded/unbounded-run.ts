@@ -3,13 +3,15 @@ import { copyFileSync, existsSync, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { ConfigError } from '../../../sdk/index.js';
+import type { Shape } from '../../../sdk/index.js';
 import { fingerprintOf } from '../../commit/fingerprint.js';
 import type { Begun } from '../../commit/phases.js';
 import { rememberingSources } from '../../commit/positions/align.js';
 import type { StoredPositions } from '../../commit/positions/align.js';
 import { after, Condition } from '../../dataflow/abort.js';
 import type { Dataflow, DataflowSettings } from '../../dataflow/dataflow.js';
-import { isTransient, toFault } from '../../fault.js';
+import { FailedTables } from '../../dataflow/failed-tables.js';
+import { isTransient, replanning, toFault } from '../../fault.js';
 import type { Fault } from '../../fault.js';
 import { splitCopyId, stagesOf } from '../../plan/plan.js';
 import type { DraftPlan, Plan } from '../../plan/plan.js';
@@ -21,16 +23,19 @@ import { NO_INPUT } from '../../store/records/frozen.js';
 import { lockName, RESUMABLE } from '../../store/records/run-record.js';
 import type { RunResult } from '../../store/records/run-record.js';
 import { spoolFile } from '../../store/staging/spool.js';
+import { addObserved } from '../bounded/widen.js';
 import { freeze, listSplits } from '../connect.js';
 import { assertFinished, Coordinator } from '../coordinator.js';
 import type { RunDriver } from '../coordinator.js';
-import { byTable } from '../job-result.js';
+import { byTable, withFailedTables } from '../job-result.js';
 import { Pipeline } from '../pipeline.js';
 import type { Attempt, Run, Submission } from '../run.js';
 import { SourceStream } from './source-stream.js';
 import type { Outlet } from './source-stream.js';
 import { StreamCommits } from './stream-commits.js';
 import { WindowClocks } from './window-clocks.js';
+
+const OTHER_SHAPE = 'later records have other fields or types than the first';
 
 /** An unbounded job in one attempt. Its connections and lanes last, while rows flow in batches that are each one commit. */
 export class Stream {
@@ -95,7 +100,15 @@ export class Stream {
   async #move(producers: readonly Producer[], settings: Pick<DataflowSettings, 'splits' | 'stream'>): Promise<void> {
     const { state } = await this.#commits.open(this.#pipeline.frozen);
     const writers = await this.#pipeline.writers(state);
-    await this.#pipeline.start(producers, writers.values(), { ...settings, state, enforcesBudget: true }).drained;
+    const { flow, drained } = this.#pipeline.start(producers, writers.values(), {
+      ...settings,
+      state,
+      enforcesBudget: true,
+    });
+    await drained;
+    if (flow.observed.size === 0) return;
+    addObserved(this.#attempt.run.request.observed as Map<string, Shape>, flow.observed);
+    throw replanning(OTHER_SHAPE);
   }
 
   /** The bounded stages only feed broadcasts. They run once, and their rows are kept for as long as the lanes. */
@@ -138,10 +151,21 @@ export class Stream {
       for (const source of this.#sources) await source.refresh();
       // Where a new split starts is recorded before it is read, because "the latest" would mean another place after a crash.
       await publish();
+      this.#followFailedTables();
       await this.#readBatch(producers, isOver);
       await publish();
+      this.#followFailedTables();
       if (isOver()) return;
+      if (!untilIdle && run.failedTables?.clearIfDue()) throw replanning('the failed tables are tried again');
     }
+  }
+
+  #followFailedTables(): void {
+    const { failedTables } = this.#attempt.run;
+    if (
+      [...this.#plan.stages.values()].some(({ stage }) => stage.copyOf && failedTables?.faults.has(stage.copyOf.table))
+    )
+      throw replanning('a table has failed');
   }
 
   /** Reads until the interval is over, or sooner where there is nothing to wait for. */
@@ -225,6 +249,17 @@ class UnboundedRun implements RunDriver {
       throw new ConfigError(`${reason}, and the job's columns can't follow`, { hint: 'edit its schema' });
   }
 
+  async #announceFailures(): Promise<void> {
+    const { request, failedTables } = this.#run;
+    if (failedTables!.faults.size > 0) await request.onRejects?.(this.#result(undefined));
+  }
+
+  #result(fault: Fault | undefined): RunResult {
+    const run = this.#run;
+    const result = withFailedTables(byTable(run.result(this.#coordinator.stages, fault)), run.failedTables!.faults);
+    return run.job.secrets.redactMessages(result);
+  }
+
   async perform(): Promise<RunResult> {
     const [coordinator, run] = [this.#coordinator, this.#run];
     const commits = (this.#commits = new StreamCommits(coordinator, await this.#begin()));
@@ -233,9 +268,10 @@ class UnboundedRun implements RunDriver {
       const before = sourceSchemas(run.plan);
       assertFinished(await coordinator.withJobLock(() => coordinator.finishDecided()));
       const { plan, positions } = await coordinator.prepare(attempt);
-      if (last?.needsNewPlan && isDeepStrictEqual(before, sourceSchemas(plan)))
+      if (last?.needsNewPlan && last.message !== OTHER_SHAPE && isDeepStrictEqual(before, sourceSchemas(plan)))
         this.#checkReplan(last.message, positions);
       commits.positions = positions;
+      await this.#announceFailures();
       rmSync(run.staging, { recursive: true, force: true });
       await Stream.run(attempt, coordinator.draft, plan, commits);
     };
@@ -250,9 +286,9 @@ class UnboundedRun implements RunDriver {
   async #end(cause: Fault | undefined): Promise<RunResult> {
     const [run, { stages }] = [this.#run, this.#coordinator];
     const { fault = cause, hasLetters } = (await this.#commits?.end(stages, cause)) ?? {};
-    const summary = byTable(run.result(stages, fault));
+    const summary = this.#result(fault);
     const result = { ...summary, deadLetters: hasLetters || summary.deadLetters ? run.shownLetters() : undefined };
-    const status = fault === undefined ? 'succeeded' : isTransient(fault) ? 'interrupted' : 'failed';
+    const status = fault && isTransient(fault) ? 'interrupted' : result.error ? 'failed' : 'succeeded';
     rmSync(run.staging, { recursive: true, force: true });
     await run.stored
       ?.update({ status, finishedAt: new Date().toISOString(), result })
@@ -263,6 +299,10 @@ class UnboundedRun implements RunDriver {
 
 /** Runs an unbounded job until it is stopped. */
 export function runUnbounded(submission: Submission, draft: DraftPlan): Promise<RunResult> {
-  const coordinator = new Coordinator(submission, draft);
+  const request = { ...submission.request, observed: new Map() };
+  const failedTables = new FailedTables((table, { message, hint }) =>
+    coordinator.run.log.warn(`table ${table} has failed, and the others go on: ${message}${hint ? ` (${hint})` : ''}`),
+  );
+  const coordinator: Coordinator = new Coordinator({ ...submission, request, failedTables }, draft);
   return coordinator.execute(new UnboundedRun(coordinator));
 }

@@ -11,6 +11,7 @@ import { afterEmptyLines, afterLineEnd, countLineEnds, CsvSyntax, isGap } from '
 import type { CsvShape, SplitRecord } from './syntax.js';
 
 const ESCAPED_QUOTE = 'a quote follows a backslash; if that escapes it, set quote_escape: backslash';
+const LONE_QUOTE = 'a quote inside a quoted field is not doubled, so the end of that field is unclear';
 
 function shapeProblem(fields: readonly string[], named: number, expected: number): Invalid | undefined {
   const count = fields.length;
@@ -51,6 +52,7 @@ export function csvDecoder(
   function readRecord({ fields: texts, quoted, unclosed }: SplitRecord): Row | Invalid {
     if (unclosed) return new Invalid('a quote is not closed');
     if (texts.some((text, index) => !quoted[index] && syntax.looksEscaped(text))) return new Invalid(ESCAPED_QUOTE);
+    if (texts.some((text, index) => !quoted[index] && syntax.looksUnclosed(text))) return new Invalid(LONE_QUOTE);
     const misshapen = shapeProblem(texts, width, expected);
     if (misshapen) return misshapen;
     const values = readings.map(({ field, read }) =>

@@ -109,6 +109,13 @@ export class CsvSyntax {
     return !this.#backslash && text[0] === this.quote && text[this.closingQuote(text, 0) - 1] === '\\';
   }
 
+  /** Whether a field that was taken as it stands has run on past a delimiter or a line end, behind a quote that was lost. */
+  looksUnclosed(field: string): boolean {
+    return (
+      field.trimStart()[0] === this.quote && (field.includes(fromByteText(this.delimiter)) || /[\r\n]/.test(field))
+    );
+  }
+
   #isFieldEnd(text: string, at: number): boolean {
     const code = text.charCodeAt(at);
     return (

@@ -8,7 +8,7 @@ import { Follower } from './follow.js';
 import { copiesAgain, givesRows } from './options.js';
 import { Snapshot } from './snapshot.js';
 import { isOutOfDate, outOfDate, stateOf, unloggedChange } from './table-state.js';
-import { currentTables, plannedTables, refuseHidden } from './tables.js';
+import { currentTables, labelOf, plannedTables, refuseHidden } from './tables.js';
 import type { Context, Reading } from './tables.js';
 
 /** The watermark until the log has a place. */
@@ -83,14 +83,18 @@ function markReloads(context: Reading, tables: readonly CapturedTable[], positio
 
 /** Finds the tables to copy, and notes the others as they are now. `wrong` says why the job can't go on. */
 function planCopies(
-  { options, log, resources }: Reading,
+  context: Reading,
   tables: readonly CapturedTable[],
   position: Position,
 ): { copies: Copy[]; planned: Position; wrong: string[] } {
+  const { options, log, resources, failedTables } = context;
   const [copies, wrong]: [Copy[], string[]] = [[], []];
   // A table that is no longer read keeps only a mark, by which it is copied again should it come back.
   const states: Record<string, TableState> = Object.fromEntries(
-    Object.keys(position.tables).map((name) => [name, outOfDate(undefined, 'was not read for a while')]),
+    Object.entries(position.tables).map(([name, state]) => [
+      name,
+      outOfDate(failedTables?.has(labelOf(context, name)) ? state : undefined, 'was not read for a while'),
+    ]),
   );
   for (const table of tables) {
     const name = tableLabel(table);

@@ -8,7 +8,7 @@ import { parseTableName } from '../names.js';
 import { commonMembers, Pool } from '../pool.js';
 import type { ChangeLog, Position } from './change-log.js';
 import { createDecoder } from './decoder.js';
-import { givesRows } from './options.js';
+import { copiesAgain, givesRows } from './options.js';
 import type { CaptureOptions, captureOptions } from './options.js';
 import { NOT_STARTED, readChanges, setPlace } from './read.js';
 import { plannedTables, schemaOf } from './tables.js';
@@ -43,6 +43,7 @@ export function capturing<Options extends CaptureOptions>(database: Database<Opt
         label: `changes of ${table ?? options.tables.join(', ')}${settings ? ` in ${settings.label}` : ''}`,
         unbounded: true,
         manyTables: true,
+        recopiesTables: copiesAgain(options),
         reloadable: options.snapshot !== 'none',
         changes: givesRows(options) ? undefined : {},
         incremental: { identity: `${own} of ${settings?.label}` },

@@ -5,7 +5,7 @@ import type { Column, ReadContext, SourceContext } from '../../../sdk/index.js';
 import type { ConnectionOptions } from '../connection.js';
 import { columnOf } from '../copied-types.js';
 import type { Dialect } from '../dialect.js';
-import { parseTableName, tableLabel, throwAny } from '../names.js';
+import { errorOf, parseTableName, tableLabel, throwAny } from '../names.js';
 import type { Problem } from '../names.js';
 import type { Pool } from '../pool.js';
 import type { Layout } from '../read/decoder.js';
@@ -13,35 +13,51 @@ import { chooseTables, means, requireTable } from '../read/input.js';
 import { readingOfAll, throwWithGrants } from '../rights.js';
 import type { Session } from '../session.js';
 import type { CapturedTable, ChangeLog, Position } from './change-log.js';
-import { givesRows, metadataOf } from './options.js';
+import { copiesAgain, givesRows, metadataOf } from './options.js';
 import type { CaptureOptions } from './options.js';
 
+interface Description {
+  readonly tables: CapturedTable[];
+  readonly problems: Problem[];
+  /** The table that a problem belongs to, unless it is the server's. */
+  readonly owners: Map<Problem, string>;
+}
+
 /** The tables with these labels, by default all that the options choose, as they are now. */
-async function describeTables(
-  session: Session,
-  log: ChangeLog,
-  options: CaptureOptions,
-  problems: Problem[],
-  labels?: readonly string[],
-): Promise<CapturedTable[]> {
+async function describeTables(session: Session, context: Context, labels?: readonly string[]): Promise<Description> {
+  const { options, resources, contract, failedTables } = context;
   const listed = await session.listTables();
-  const tables: CapturedTable[] = [];
+  const { tables, problems, owners }: Description = { tables: [], problems: [], owners: new Map() };
   for (const label of labels ?? (await chooseTables(session, options))) {
+    if (failedTables?.has(label)) continue;
     const found = requireTable(label, listed);
     if (found.isView) {
       problems.push([`${label} is a view or a partition`, 'name the table that holds its rows']);
       continue;
     }
-    const table = { ...(await log.examine(session, await session.describeTable(found), problems)), label };
+    const known = problems.length;
+    const table = { ...(await resources.log.examine(session, await session.describeTable(found), problems)), label };
     if (table.key.length === 0 && !givesRows(options))
       problems.push([`table ${label} has no primary key`, 'add one, exclude the table, or set output: rows']);
     for (const { name } of [{ name: CHANGE_COLUMN }, ...metadataColumns(options)]) {
       if (table.columns.some((column) => column.name === name))
         problems.push([`table ${label} has a column "${name}" of its own`, 'leave that one out of metadata']);
     }
+    if (contract) problems.push(...contractProblems(contract, table, options));
+    for (const problem of problems.slice(known)) if (problem[0].startsWith('table ')) owners.set(problem, label);
     tables.push(table);
   }
-  return tables;
+  return { tables, problems, owners };
+}
+
+/** Leaves out the tables that have problems, where the job can go on with the others. */
+function withoutFailed({ failedTables, options }: Context, found: Description, isAll: boolean): Description {
+  const { tables, problems, owners } = found;
+  const failed = new Set(owners.values());
+  const isLast = failed.size === tables.length;
+  if (!failedTables || !copiesAgain(options) || !isAll || isLast || owners.size < problems.length) return found;
+  for (const label of failed) failedTables.add(label, errorOf(problems.filter((each) => owners.get(each) === label)));
+  return { tables: tables.filter(({ label }) => !failed.has(label)), problems: [], owners };
 }
 
 function metadataColumns(options: CaptureOptions): Column[] {
@@ -107,17 +123,12 @@ const labelsOf = ({ table, purpose, positions }: Context): string[] | undefined 
  * The tables as they are now. A failure counts only once it has lasted for a moment, because DDL may have come between two
  * of the queries, or be one half of a swap.
  */
-async function describeSettled(
-  { resources, options, purpose, signal }: Context,
-  labels: readonly string[] | undefined,
-): Promise<{ tables: CapturedTable[]; problems: Problem[] }> {
+async function describeSettled(context: Context, labels: readonly string[] | undefined): Promise<Description> {
+  const { resources, purpose, signal } = context;
   for (const pauses = purpose === 'run' ? [...SETTLE_MS] : []; ; await sleep(pauses.shift(), undefined, { signal })) {
-    const problems: Problem[] = [];
     try {
-      const tables = await resources.pool.use(signal, (session) =>
-        describeTables(session, resources.log, options, problems, labels),
-      );
-      if (problems.length === 0 || pauses.length === 0) return { tables, problems };
+      const found = await resources.pool.use(signal, (session) => describeTables(session, context, labels));
+      if (found.problems.length === 0 || pauses.length === 0) return withoutFailed(context, found, !labels);
     } catch (error) {
       const isAboutTable = error instanceof ConfigError && (!error.cause || resources.log.metDdl(error));
       if (!isAboutTable || pauses.length === 0) throw error;
@@ -127,7 +138,7 @@ async function describeSettled(
 
 /** Throws one error with all that is wrong with the server and the tables. */
 export async function plannedTables(context: Context): Promise<readonly CapturedTable[]> {
-  const { resources, options, contract, signal } = context;
+  const { resources, options, signal } = context;
   if (resources.tables) return resources.tables;
   const labels = labelsOf(context);
   const { tables, problems } = await describeSettled(context, labels).catch((error: unknown) =>
@@ -136,13 +147,19 @@ export async function plannedTables(context: Context): Promise<readonly Captured
     ),
   );
   if (!labels) await resources.pool.use(signal, (session) => resources.log.check(session, tables, problems));
-  if (contract) problems.push(...tables.flatMap((table) => contractProblems(contract, table, options)));
   throwAny(problems);
   return (resources.tables = tables);
 }
 
-/** Throws for a table that was captured and that the options still choose, unless it is gone for good. */
-export async function refuseHidden({ resources, options, signal }: Reading, position: Position): Promise<void> {
+/** The label under which the job knows the table with this name in a position. */
+export function labelOf({ resources }: Context, name: string): string {
+  const { schema, name: own } = parseTableName(name);
+  return schema === resources.pool.settings.database ? own : name;
+}
+
+/** Fails for a table that was captured and that the options still choose, unless it is gone for good. */
+export async function refuseHidden(context: Reading, position: Position): Promise<void> {
+  const { resources, options, signal, failedTables } = context;
   const { pool, log } = resources;
   const planned = new Set(resources.tables!.map(tableLabel));
   for (const [name, { columns }] of Object.entries(position.tables)) {
@@ -151,10 +168,11 @@ export async function refuseHidden({ resources, options, signal }: Reading, posi
     const table = { ...own, inDefaultSchema: own.schema === pool.settings.database, isView: false };
     const isMeant = (pattern: string): boolean => means(pattern, table, [table]);
     if (!options.tables.some(isMeant) || options.exclude?.some(isMeant)) continue;
-    if (await pool.use(signal, (session) => log.isHidden!(session, table)))
-      throw new ConfigError(`table ${name} may no longer be read by this user`, {
-        hint: 'grant select on it, or exclude it',
-      });
+    if (!(await pool.use(signal, (session) => log.isHidden!(session, table)))) continue;
+    const hint = 'grant select on it, or exclude it';
+    const error = new ConfigError(`table ${name} may no longer be read by this user`, { hint });
+    if (!failedTables || !copiesAgain(options)) throw error;
+    failedTables.add(labelOf(context, name), error);
   }
 }
 
@@ -169,6 +187,7 @@ export async function currentTables(context: Reading, only?: CapturedTable): Pro
     if (only && error instanceof ConfigError) await currentTables(context);
     throw error;
   });
+  if (only && problems.length > 0) await currentTables(context);
   throwAny(problems);
   const [planned, now] = [shapesOf(only ? [only] : resources.tables!), shapesOf(tables)];
   const changed = [...now.keys(), ...planned.keys()].find(

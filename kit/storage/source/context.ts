@@ -16,6 +16,8 @@ export interface FilesResources {
   readonly digests: Digests;
   /** When each version of a file was first listed, by `idOf`. */
   readonly firstListed: Map<string, number>;
+  /** With `quarantine`: the files that were found readable, by `idOf`. */
+  readonly readable: Set<string>;
   /** What the files were read as, where the stage has no contract. */
   schema?: Schema;
 }

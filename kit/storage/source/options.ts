@@ -2,6 +2,7 @@ import { durationOption, Type } from '../../../sdk/index.js';
 import type { PlanContext, Static } from '../../../sdk/index.js';
 import { readOptions } from '../../formats/options.js';
 import { landingOption, planLanding } from '../archive.js';
+import { inFolder, nameOf, pathMatcher } from '../paths.js';
 
 export const sourceOptions = Type.Object({
   path: Type.String({ minLength: 1, description: 'A file, or a glob such as in/**/*.csv. Files are read by name.' }),
@@ -40,6 +41,13 @@ export const sourceOptions = Type.Object({
     ),
   ),
   landing: Type.Optional(landingOption),
+  quarantine: Type.Optional(
+    Type.String({
+      minLength: 1,
+      description:
+        'A folder on the same storage, to which a file that cannot be read is moved, so that the others load.',
+    }),
+  ),
   partition_columns: Type.Optional(
     Type.Boolean({ description: 'False leaves out the columns that folders such as `day=2024-06-01` give.' }),
   ),
@@ -58,7 +66,7 @@ export function mayBeLost(options: SourceOptions): boolean {
   return removesFiles(options) && !keeping.some((place) => place && place.retention === undefined);
 }
 
-const NEED_A_FILE = ['pick', 'signal_file', 'min_age', 'incremental', 'after', 'landing'] as const;
+const NEED_A_FILE = ['pick', 'signal_file', 'min_age', 'incremental', 'after', 'landing', 'quarantine'] as const;
 
 export function planLifeCycle(context: PlanContext<SourceOptions>): void {
   const { options } = context;
@@ -72,5 +80,14 @@ export function planLifeCycle(context: PlanContext<SourceOptions>): void {
     context.warning(['incremental'], 'pick: latest reads the newest file, seen or not', 'remove incremental');
   if (/[*?]|\{(?!name\}|stem\})/.test(options.signal_file ?? ''))
     context.problem(['signal_file'], 'a marker is one name', "use {name} or {stem} for the data file's own name");
+  if (options.quarantine !== undefined && !isIncremental(options) && !removesFiles(options)) {
+    const hint = 'add incremental: true, or after: archive';
+    context.problem(['quarantine'], 'a file that is put back could only be loaded with all the others again', hint);
+  }
+  if (
+    options.quarantine !== undefined &&
+    pathMatcher(options.path)(inFolder(options.quarantine, `x/${nameOf(options.path).replaceAll('*', 'x')}`))
+  )
+    context.problem(['quarantine'], 'the files in this folder would be read again', 'choose one outside path');
   planLanding(context);
 }

@@ -9,6 +9,7 @@ import type { Mark } from './marks.js';
 import { compareWithLoaded, contentOf, Renames, upgradedMarks } from './new-rows.js';
 import type { NewRows, Selected } from './new-rows.js';
 import { isIncremental, mayBeLost, removesFiles } from './options.js';
+import { withoutUnreadable } from './quarantine.js';
 import { deliveries, picked, settledFiles } from './ready.js';
 import type { Delivery } from './ready.js';
 import { refuseTableFormats } from './table-formats.js';
@@ -108,7 +109,7 @@ export async function findFiles(context: FilesContext): Promise<Listing> {
   }
   const matched = files.filter(({ path, copy }) => path !== options.path && !copy);
   await refuseTableFormats(resources.transport, matched);
-  return listing;
+  return options.quarantine === undefined ? listing : { ...listing, files: await withoutUnreadable(files, context) };
 }
 
 /** Holds each delivery against the one before it, as the runs that first read them did. */

@@ -70,6 +70,7 @@ export function filesSource<ConnectionSpec>(
         transport,
         digests: new Digests(),
         firstListed: new Map(),
+        readable: new Set(),
         archive: options.after === 'archive' ? new Archive(transport, archive, context) : undefined,
         landing: openLanding(
           context,

@@ -245,3 +245,43 @@ export function sharedCodeCases(server) {
     expect((await job.target.run('select id from items order by id')).flat()).toEqual(ids);
   });
 }
+
+export function failedTableCases(server) {
+  const OTHERS = 'create table first (id int primary key, n int); create table last (id int primary key, n int)';
+  const change = (id) =>
+    `insert into first values (${id}, 1); insert into last values (${id}, 1); insert into items values (${id}, 'bad')`;
+
+  async function expectOthersGoOn(job, table, exitCode, cause) {
+    const result = await job.tryToCatchUp();
+    expect(result).toMatchObject({ exitCode, tables: { [table]: { exitCode }, last: { exitCode: 0 } } });
+    expect(result.error.message).toMatch(cause);
+    for (const other of ['first', 'last']) await job.expectSame(`select * from ${other} order by id`);
+  }
+
+  test('a table with no key leaves the others alone, and is copied once it has one', async () => {
+    const job = await mirror(server, `${ITEMS}; ${OTHERS}; create table loose (n int not null)`);
+    for (const id of [10, 11]) {
+      await job.source.run(`${change(id)}; insert into loose values (${id})`);
+      await expectOthersGoOn(job, 'loose', 78, /^1 of 4 tables failed; loose: .*no primary key/);
+    }
+    await job.source.run('alter table loose add primary key (n)');
+    await job.catchUp();
+    expect(await job.expectSame('select * from loose order by n')).toHaveLength(2);
+  });
+
+  test.each([
+    ['refuses a commit', "add constraint good check (name <> 'bad')", 'drop constraint good', 65],
+    ['does not fit', 'add more int not null default 0; alter table items alter more drop default', 'drop more', 78],
+  ])('a target that %s leaves the others alone, and misses no change', async (_, damage, remedy, exitCode) => {
+    const job = await mirror(server, `${ITEMS}; ${OTHERS}`, { write: { on_schema_change: 'fail' } });
+    await job.catchUp();
+    await job.target.run(`alter table items ${damage}`);
+    for (const id of [10, 11]) {
+      await job.source.run(`${change(id)}; delete from items where id = ${id - 9}`);
+      await expectOthersGoOn(job, 'items', exitCode, /^1 of 3 tables failed; items: /);
+    }
+    await job.target.run(`alter table items ${remedy}`);
+    await job.catchUp();
+    expect(await job.expectSame(ALL_ITEMS)).toHaveLength(3);
+  });
+}

@@ -4,7 +4,7 @@ import { effectOf } from '../../../connectors/mysql/changes/statements.ts';
 import { checkConnector } from '../../../testing/index.ts';
 import { lacksMariaDb, lacksMysql } from '../../services/mysql.ts';
 import { mysqlEdges } from '../jdbc/edges/mysql.ts';
-import { ITEMS, commonCases, edgeCase, mirrorCase } from './common.ts';
+import { ITEMS, commonCases, edgeCase, failedTableCases, mirrorCase } from './common.ts';
 import { killCase } from './kills.ts';
 import { mirror } from './mirror.ts';
 import { mysqlCases } from './mysql-cases.ts';
@@ -20,6 +20,7 @@ describe.skipIf(lacksMariaDb())('mysql_cdc on MariaDB', () => {
   mysqlCases(server, 'MariaDB');
   mysqlRights(server);
   killCase(server);
+  failedTableCases(server);
 
   test('`verify` agrees with a mirror, until its target is edited', async () => {
     const job = await mirror(server, ITEMS);

@@ -6,7 +6,7 @@ import { directUrl, lacksPostgres } from '../../services/postgres.ts';
 import { until } from '../../support/in-process.ts';
 import { postgresEdges } from '../jdbc/edges/postgres.ts';
 import { usePostgres } from '../jdbc/postgres-database.ts';
-import { ALL_ITEMS, ITEMS, commonCases, edgeCase, mirrorCase, sharedCodeCases } from './common.ts';
+import { ALL_ITEMS, ITEMS, commonCases, edgeCase, failedTableCases, mirrorCase, sharedCodeCases } from './common.ts';
 import { killCase } from './kills.ts';
 import { complaints, mirror } from './mirror.ts';
 import { postgresRights } from './rights.ts';
@@ -28,6 +28,7 @@ describe.skipIf(lacksPostgres())('postgres_cdc', () => {
   commonCases(server);
   sharedCodeCases(server);
   killCase(server);
+  failedTableCases(server);
   postgresRights(server);
 
   test('every type comes by the log as it does by the snapshot', async () => {
@@ -196,7 +197,6 @@ describe.skipIf(lacksPostgres())('postgres_cdc', () => {
       'swaps has a deferrable key',
     ])
       expect(said).toContain(part);
-    expect(await job.tryToCatchUp()).toMatchObject({ exitCode: 78 });
     job.change({ read: { tables: ['items'] } });
     expect(await complaints(job)).toBe('');
     expect(await job.jdfHere(['preview', 'job.yaml'])).toMatchObject({
@@ -204,6 +204,9 @@ describe.skipIf(lacksPostgres())('postgres_cdc', () => {
       stdout: expect.stringMatching(/3 +c/),
     });
     expect([await leftOnServer(job), await job.target.tables()]).toEqual([[], []]);
+    job.change({});
+    expect(await job.tryToCatchUp()).toMatchObject({ exitCode: 78 });
+    expect(await job.source.run('select tablename from pg_publication_tables')).toEqual([['items']]);
   });
 
   test('two tables may not share a target', async () => {

@@ -29,13 +29,19 @@ forEachDatabase(({ open }, name) => {
   }
 
   test('each table is kept equal in the way that its key and cursor allow', async () => {
-    const { to, change, load } = await mirror([
+    const { to, project, change, load } = await mirror([
       'create table keyed (id int primary key, v int)',
       'create table plain (id int primary key, note varchar(9))',
       'create table keyless (n int, v int)',
       'insert into keyed values (1, 1), (2, 2), (3, 3)',
       "insert into plain values (1, 'a'), (2, 'b')",
       'insert into keyless values (1, 1), (1, 1)',
+    ]);
+    const { mirrors } = JSON.parse((await project.jdfHere(['plan', 'job.yaml', '--json'])).stdout);
+    expect(mirrors.map(({ table, method }) => `${table} ${method}`)).toEqual([
+      'keyed cursor',
+      'keyless replace',
+      'plain upsert',
     ]);
     expect(await load()).toEqual({ keyed: 3, keyless: 2, plain: 2 });
     await change(

@@ -51,6 +51,28 @@ forEachDatabase(({ open }, name) => {
     expect(await items()).toEqual(['1 0 z']);
   });
 
+  test.runIf(name === 'postgres').each(['drained', 'decided', 'sink-published'])(
+    'a kill at %s leaves parents and children of one version',
+    async (step) => {
+      const { project, load, items } = await start();
+      await load([{ id: 1, items: [item('a'), item('b')] }]);
+      project.write('in/a.jsonl', jsonl([{ id: 1, items: [item('c', { parts: [1] })] }]));
+      expect((await project.submit([], { env: { JDF_CRASH_AT: step } })).signal).toBe('SIGKILL');
+      expect(await items()).toEqual(step === 'sink-published' ? ['1 0 c'] : ['1 0 a', '1 1 b']);
+      await loadAndVerify(project);
+      expect(await items()).toEqual(['1 0 c']);
+    },
+  );
+
+  test.runIf(name === 'postgres')('a list goes into an array column', async () => {
+    const { db, load } = await start({ nested: 'json', on_schema_change: 'fail' });
+    await db.run('create table orders (id bigint primary key, tags text[], grid int[], docs jsonb[])');
+    await load([{ id: 1, tags: ['a', 'b,"\\', null, 'NULL'], grid: [[1], [2]], docs: ['x', [1]] }]);
+    expect(await linesOf(db, 'select tags[2], tags[3], tags[4], grid, docs[1], docs[2] from orders')).toEqual([
+      'b,"\\ - NULL {{1},{2}} "x" [1]',
+    ]);
+  });
+
   test('of several versions of a document, only the one that wins has children', async () => {
     const { project, load, items } = await start({ order_by: 'version' });
     const order = (id, version, ...skus) => ({ id, version, items: skus.map((sku) => item(sku)) });

@@ -71,6 +71,16 @@ export function writeCases() {
     ).toHaveLength(1);
   });
 
+  test('a column is widened, and made to take NULL, in SQL that parses', async () => {
+    const db = await sqlServerDouble({ tables: { t: { id: 'int', n: 'int' } } });
+    await write(db, { table: 't', mode: 'append', on_schema_change: 'evolve' }, { id: 'int', n: 'decimal(14,4)?' }, [
+      [1, null],
+    ]);
+    expect(db.sent(/^alter table/).map(({ text }) => text)).toContainEqual(
+      expect.stringMatching(/alter column \[n\] decimal\(14, ?4\) null$/),
+    );
+  });
+
   test('scd2 compares every type exactly, and stamps a datetime column with a time that it can hold', async () => {
     const { columns, rows } = edgeTable();
     const db = await sqlServerDouble({ tables: { edges: { valid_from: 'datetime', valid_to: 'datetime' } } });

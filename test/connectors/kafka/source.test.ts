@@ -392,3 +392,24 @@ it('reports columns that no message could fill, and options that would do nothin
     expect(said).toContain(part);
   expect(said).not.toContain('kafka_key');
 });
+
+describe.skipIf(lacksKafka())('JSON messages with no contract', () => {
+  const servers = useKafka();
+
+  it('give the union of their fields, whenever one first appears', async () => {
+    const { kafka, job } = servers;
+    const topic = await kafka.createTopic();
+    const project = job([read({ topic, metadata: ['offset', 'timestamp'] }), append()]);
+    expect((await project.catchUp()).error.message).toContain('no message to take the columns from');
+    await kafka.send(topic, [{ value: { n: 0, early: true } }, ...numbers(1, 300)]);
+    expect((await project.catchUp()).error).toBeUndefined();
+    await kafka.send(topic, [{ value: { n: 1.5, late: { a: 1 } } }]);
+    expect(await project.catchUp()).toMatchObject({ exitCode: 0, stages: { read: { rowsOut: 1, rejected: 0 } } });
+    const rows = project.rows();
+    expect([rows.length, rows[0], rows[301]]).toMatchObject([
+      302,
+      { n: 0, early: true, kafka_offset: 0 },
+      { n: 1.5, early: null, late: { a: 1 }, kafka_offset: 301, kafka_timestamp: expect.stringMatching(/Z$/) },
+    ]);
+  });
+});

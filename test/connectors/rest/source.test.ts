@@ -252,3 +252,12 @@ test('mistakes are found offline', async () => {
   ];
   expect(expected.filter((text) => !problems.join().includes(text))).toEqual([]);
 });
+
+test('a Retry-After is waited out under retry_class none too', async () => {
+  let calls = 0;
+  const server = await startHttp(() => (++calls === 1 ? answer(429, '', { 'retry-after': '0.2' }) : [{ id: 1 }]));
+  const read = { id: 'a', type: 'source', connector: 'rest', retry_class: 'none', schema: { columns: { id: 'int' } } };
+  const job = apiJob(api(server.url), [{ ...read, options: { path: '/items' } }, toFile('a')]);
+  expect(await job.run()).toMatchObject({ exitCode: 0, stages: { a: { rowsOut: 1 } } });
+  expect(server.requests[1].at - server.requests[0].at).toBeGreaterThanOrEqual(190);
+});

@@ -1,6 +1,6 @@
 // What may happen between two runs. An event that doesn't apply to the job, or not yet, returns false.
 const isPostgres = ({ server }) => server.connector === 'postgres_cdc';
-const readsWhole = ({ kind }) => ['replace', 'snapshot', 'capture'].includes(kind);
+const readsWhole = ({ kind }) => ['replace', 'snapshot', 'capture', 'mirror'].includes(kind);
 
 /** Commits the transaction that an earlier day left open, and only then adds its row to the model. */
 export async function commitLate(world) {
@@ -67,6 +67,8 @@ export const EVENTS = {
     const statements = isPostgres(world)
       ? ["alter table items alter note type varchar(20) using 'all'"]
       : ['alter table items drop note', "alter table items add note varchar(20) default 'all' after rev"];
+    // Days pass here within the second by which MariaDB dates a table.
+    if (!isPostgres(world) && world.kind === 'mirror') statements.push('alter table items force');
     for (const statement of statements) await world.source.run(statement);
     for (const [id, row] of world.rows) world.rows.set(id, { ...row, note: 'all' });
   },
@@ -118,4 +120,30 @@ export const EVENTS = {
     const step = pick(['started', 'drained', 'prepared', 'decided', 'sink-published', 'sink-recorded', 'published']);
     world.killAt = world.kind === 'capture' ? `${step}:${pick([1, 2])}` : step;
   },
+};
+
+async function alter(world, forPostgres, forMariaDb = forPostgres) {
+  await commitLate(world);
+  await world.source.run(`alter table items ${isPostgres(world) ? forPostgres : forMariaDb}`);
+  world.restoreSource = undefined;
+}
+
+/** What only a target that evolves can follow. */
+export const COLUMN_EVENTS = {
+  async 'a wider type'(world) {
+    await alter(world, 'alter amount type decimal(16,4)', 'modify amount decimal(16,4) not null');
+    const rev = ++world.counters.rev;
+    await world.source.run(`update items set amount = 123456789.0625, rev = ${rev}`);
+    for (const [id, row] of world.rows) world.rows.set(id, { ...row, amount: 123_456_789.0625, rev });
+  },
+
+  async 'a renamed column'(world) {
+    const old = world.columns.at(-1);
+    if (!old.startsWith('extra')) return false;
+    const name = `${old}_renamed`;
+    await alter(world, `rename column ${old} to ${name}`);
+    world.columns.splice(-1, 1, name);
+    for (const [id, { [old]: value, ...row }] of world.rows) world.rows.set(id, { ...row, [name]: value });
+  },
+  'a new column with a default': (world) => EVENTS['a new column'](world, { chance: () => true }),
 };

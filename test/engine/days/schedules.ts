@@ -2,8 +2,8 @@ import { appendFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { expect, test } from 'vitest';
 import { randomOf } from '../../support/random.js';
-import { commitLate, EVENTS } from './events.js';
-import { KINDS, World } from './world.js';
+import { COLUMN_EVENTS, commitLate, EVENTS } from './events.js';
+import { KINDS, MIRRORS, World } from './world.js';
 
 const SCHEDULES = Number(process.env.JDF_DAYS_SCHEDULES ?? 16);
 const FIRST_SEED = Number(process.env.JDF_DAYS_SEED ?? 0);
@@ -56,26 +56,26 @@ async function runOfTheDay(world, mayWait) {
 }
 
 /** Each day's events. One that restores something also happens on an earlier day, where it takes the backup. */
-function calendarOf({ int, list, pick }) {
-  const days = list(DAYS + 1, DAYS + 1, (day) => (day < 2 ? [] : list(1, 2, () => pick(Object.keys(EVENTS)))));
-  for (const [day, events] of days.entries())
-    for (const name of day > 2 ? events.filter((each) => each.includes('restored')) : [])
+function calendarOf({ int, list, pick }, events) {
+  const days = list(DAYS + 1, DAYS + 1, (day) => (day < 2 ? [] : list(1, 2, () => pick(Object.keys(events)))));
+  for (const [day, names] of days.entries())
+    for (const name of day > 2 ? names.filter((each) => each.includes('restored')) : [])
       days[int(2, day - 1)].push(name);
   return days;
 }
 
-async function expectRightRows(server, seed) {
+async function expectRightRows(server, seed, jobs, events) {
   const random = randomOf(seed);
-  const kinds = Object.keys(KINDS);
-  const world = await new World(server, kinds[(seed >> 1) % kinds.length], seed).open();
+  const kinds = Object.keys(jobs);
+  const world = await new World(server, kinds[(seed >> 1) % kinds.length], seed, jobs).open();
   Object.assign(world, { earlierRows: [], earlierModels: [] });
   world.story.push(`seed ${seed}: ${world.kind}`);
-  const calendar = calendarOf(random);
+  const calendar = calendarOf(random, events);
   for (let day = 1; day <= DAYS; day++) {
     await commitLate(world);
     for (const name of calendar[day]) {
       if (name === 'a late commit') await commitLate(world);
-      if ((await EVENTS[name](world, random)) !== false) world.story.push(`day ${day}: ${name} ${world.killAt ?? ''}`);
+      if ((await events[name](world, random)) !== false) world.story.push(`day ${day}: ${name} ${world.killAt ?? ''}`);
     }
     for (const what of random.list(day === 1 ? 3 : 1, 5, () => random.pick(world.writes)))
       await world.apply(what, random);
@@ -95,6 +95,10 @@ export function testSchedules(server, parity) {
   const drawn = Array.from({ length: SCHEDULES }, (_, index) => FIRST_SEED + index);
   const seeds = [...new Set([...drawn, ...ONCE_FAILED])].filter((seed) => seed % 2 === parity);
   test.for(seeds)('schedule %i leaves the right rows, or stops with a hint that leads to them', (seed) =>
-    expectRightRows(server, seed),
+    expectRightRows(server, seed, KINDS, EVENTS),
+  );
+  const some = drawn.slice(0, SCHEDULES / 2).filter((seed) => seed % 2 === parity);
+  test.for(some)('mirror %i follows its columns too', (seed) =>
+    expectRightRows(server, seed, MIRRORS, { ...EVENTS, ...COLUMN_EVENTS }),
   );
 }

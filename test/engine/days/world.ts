@@ -19,6 +19,15 @@ export const KINDS = {
   export: { file: { path: 'in/all.csv' }, write: { mode: 'replace' }, writes: ['insert', 'update', 'delete'] },
 };
 
+const EVOLVE = { table: '{table}', mode: 'mirror', on_schema_change: 'evolve' };
+const WRITES = ['insert', 'update', 'delete'];
+
+/** These also meet changes of their columns. */
+export const MIRRORS = {
+  mirror: { read: { tables: ['items'], incremental: { cursor: 'rev' } }, write: EVOLVE, writes: WRITES },
+  capture: { read: { tables: ['items'] }, write: EVOLVE, writes: WRITES },
+};
+
 const literal = (value) => (value === null ? 'null' : `'${value}'`);
 const lineOf = (row) => Object.values(row).join(',');
 
@@ -32,8 +41,8 @@ export class World {
   target = 0;
   #targets = [];
 
-  constructor(server, kind, seed) {
-    Object.assign(this, { server, kind, seed, ...KINDS[kind] });
+  constructor(server, kind, seed, kinds) {
+    Object.assign(this, { server, kind, seed, ...kinds[kind] });
     this.project = createProject();
   }
 

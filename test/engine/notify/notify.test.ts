@@ -7,6 +7,7 @@ import { Secrets } from '../../../engine/config/secrets.ts';
 import { deliver } from '../../../engine/run/notify/notify.ts';
 import { post } from '../../../engine/run/notify/post.ts';
 import { answer, startHttp } from '../../support/http-server.ts';
+import { createJob, stage } from '../../support/in-process.ts';
 import { check, createShop, read, toFile } from '../dead-letters/shop.js';
 import { source, streamProject } from '../stream/topics.js';
 
@@ -147,4 +148,22 @@ test('a webhook that refuses, fails or hangs changes nothing but the log, which 
     'the rejects notification to webhook 2 (json) failed: it answered 500',
     'the rejects notification to webhook 4 (json) failed: it did not answer in time',
   ]);
+});
+
+test('a change of columns notifies, and a run without one does not', async () => {
+  const { got, url } = await startWebhook();
+  const write = stage.sink('jdbc', 'read', { options: { table: 't', primary_key: ['id'] } });
+  const project = createJob({
+    stages: [stage.source('file', { options: { path: 'in.jsonl' } }), write],
+    base: {
+      connections: { db: { connector: 'jdbc', url: 'sqlite:t.db' } },
+      notify: [{ url: url('a'), on: ['schema_change'] }],
+    },
+  });
+  for (const line of ['{"id":1}', '{"id":2,"note":"x"}', '{"id":3,"note":"y"}']) {
+    project.write('in.jsonl', line);
+    expect(await project.run()).toMatchObject({ exitCode: 0 });
+  }
+  expect(got.a).toMatchObject([{ event: 'schema_change' }]);
+  expect(JSON.stringify(got.a)).toContain('note');
 });

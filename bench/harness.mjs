@@ -56,14 +56,16 @@ export function project(name, files = {}) {
 /**
  * Runs a process to its end and gives `{ seconds, stdout, stderr }`. A Node process also has `megabytes`, and the seconds
  * of `cpu` in all and on its `main` thread.
- * `watch(child)` may read its stdout or kill it. Any other failure throws.
+ * `watch(child)` may read its stdout or kill it. Any other failure throws. With `dataLimit`, the system refuses it
+ * more writable memory than so many bytes, used or not.
  */
-export function measure(command, args, { cwd, env, watch, exitCode = 0 } = {}) {
+export function measure(command, args, { cwd, env, watch, exitCode = 0, dataLimit } = {}) {
   const memoryFile = join(WORK, `memory-${process.pid}`);
   rmSync(memoryFile, { force: true });
   const preload = command === process.execPath ? ['--require', join(HERE, 'report-memory.cjs')] : [];
   const start = performance.now();
-  const child = spawn(command, [...preload, ...args], {
+  const [program, ...words] = [...(dataLimit ? ['prlimit', `--data=${dataLimit}`] : []), command, ...preload, ...args];
+  const child = spawn(program, words, {
     cwd,
     env: { ...process.env, ...env, BENCH_MEMORY_FILE: memoryFile },
     stdio: ['ignore', 'pipe', 'pipe'],

@@ -9,6 +9,8 @@ const MIB = 2 ** 20;
 /** docs/engine.md states these. */
 const OVERHEAD = { process: 120 * MIB, lane: 80 * MIB };
 const LANES = 2;
+/** The system's limit also counts what is mapped and never touched, such as the threads' stacks and DuckDB's vectors. */
+const RESERVED = 256 * MIB;
 
 const generated = (name, columns, select, rows) => async () => ({
   columns,
@@ -51,7 +53,7 @@ const CASES = {
   'dedup-5mb': { rows: longRows(200, 5_000_000), step: dedup },
   'sort-5mb': { rows: longRows(200, 5_000_000), step: sort },
   'dedup-wide': { rows: wideRows, step: dedup },
-  'parquet-wide': { rows: wideRows, to: 'parquet' },
+  'parquet-wide': { rows: wideRows, to: 'parquet', reserved: 1024 * MIB },
   distinct: { rows: keys(5_000_000), step: distinct, sql: 'select count(distinct text) from t' },
   'lookup-111mb': { mib: 512, rows: keys(1_400_000), step: lookup, sql: 'select *, text from t' },
   'lookup-refused': { rows: keys(1_400_000), step: lookup, exitCode: 78 },
@@ -89,14 +91,16 @@ function check(path, output, { sql = 'from t' }) {
 /** `chosen` names some of the cases. */
 export async function run(chosen = Object.keys(CASES)) {
   for (const name of chosen) {
-    const { mib = 256, rows, exitCode, ...job } = CASES[name];
+    const { mib = 256, rows, exitCode, reserved = RESERVED, ...job } = CASES[name];
     const source = await rows();
     const settings = { parallelism: LANES, memory: `${mib}MiB` };
     const root = project(`limits-${name}`, { 'job.yaml': { job: settings, stages: stagesOf(source, job) } });
-    const runs = [await submit(root, 'job.yaml', { exitCode }), ...(job.isIncremental ? [await submit(root)] : [])];
+    const promised = mib * MIB + OVERHEAD.process + LANES * OVERHEAD.lane;
+    const limited = () => submit(root, 'job.yaml', { exitCode, dataLimit: promised + reserved });
+    const runs = [await limited(), ...(job.isIncremental ? [await limited()] : [])];
     if (!exitCode) await check(source.path, join(root, `out.${job.to ?? 'csv'}`), job);
     report(`${name} in ${mib}MiB`, Math.max(...runs.map(({ megabytes }) => megabytes)), 'MB', {
-      atMost: Math.round((mib * MIB + OVERHEAD.process + LANES * OVERHEAD.lane) / 1e6),
+      atMost: Math.round(promised / 1e6),
       detail: runs.map(({ seconds }) => `${seconds.toFixed(1)} s`).join(', then '),
     });
   }

@@ -12,6 +12,7 @@ import { explainMemory } from './memory.js';
 const USUAL_GROUP_ROWS = 122_880;
 /** A row group is held in memory whole, several times over, so wide rows get shorter groups. */
 const GROUP_TEXT_SIZE = 16 * 2 ** 20;
+const WIDE = 500;
 
 export const parquetWriter: FormatWriter = {
   plan({ names }, context) {
@@ -46,8 +47,10 @@ export const parquetWriter: FormatWriter = {
       const query = await importPieces(counted(), schema, { scratch, unit: options.time_unit, signal });
       const rowSize = total.size / (total.rows || 1) + 4 * schema.columns.length;
       const groupRows = Math.min(USUAL_GROUP_ROWS, Math.ceil(GROUP_TEXT_SIZE / rowSize));
+      // Each thread holds its own vectors and row group.
+      const threads = schema.columns.length > WIDE ? 1 : undefined;
       const [[written] = []] = await withDuckDb(
-        { scratch, signal, memory: memoryLimit(options, schema.columns.length) },
+        { scratch, signal, memory: memoryLimit(options, schema.columns.length), threads },
         (database) =>
           database.run(`copy (${query}) to ${quoteText(path)} (format parquet, row_group_size ${groupRows})`),
       );

@@ -146,3 +146,4 @@ export type { Verified } from './admin/verify/verify-job.js';
 export { mirrorChoices } from './admin/mirror-choices.js';
 export type { MirrorChoice } from './admin/mirror-choices.js';
 export type { PreviewRequest } from './admin/preview-job.js';
+export type { AwsAnswer, AwsRequest } from './config/ask-aws.js';

@@ -1,4 +1,6 @@
 // `jdf/kit`: all that the built-in connectors and operators use beyond `jdf`. See docs/kit.md.
+export * from './avro/index.js';
+export * from './aws/index.js';
 export * from './duckdb/index.js';
 export * from './formats/index.js';
 export * from './http/index.js';
@@ -9,3 +11,6 @@ export { asBuffer } from './as-buffer.js';
 export { checkOption } from './check-option.js';
 export { MissingPackage, optionalPeer } from './optional-peer.js';
 export { isTlsFailure } from './tls-failure.js';
+export { documentDecoder, documentSchema, documentsChunk } from './documents.js';
+export type { DocumentLayout } from './documents.js';
+export { protobufFields } from './protobuf.js';

@@ -9,6 +9,8 @@ export class MissingPackage extends ConfigError {}
 export interface OptionalPeer<Exports> {
   reportIfMissing(context: Pick<PlanContext, 'root' | 'problem'>, at: OptionPath): void;
   load(root: string): Exports;
+  /** One of its own dependencies. */
+  loadBeside<Other>(root: string, dependency: string): Other;
 }
 
 /** Of the package that `file` would load under this name. */
@@ -41,15 +43,18 @@ export function optionalPeer<Exports>(name: string, user: string, install = name
     return new MissingPackage(`${user} needs ${lack}`, { hint });
   }
 
+  function fileOf(root: string): string {
+    const found = find(root);
+    if (found instanceof MissingPackage) throw found;
+    return found;
+  }
+
   return {
     reportIfMissing(context, at) {
       const found = find(context.root);
       if (found instanceof MissingPackage) context.problem(at, found.message, hint);
     },
-    load(root) {
-      const found = find(root);
-      if (found instanceof MissingPackage) throw found;
-      return createRequire(import.meta.url)(found) as Exports;
-    },
+    load: (root) => createRequire(import.meta.url)(fileOf(root)) as Exports,
+    loadBeside: (root, dependency) => createRequire(fileOf(root))(dependency),
   };
 }

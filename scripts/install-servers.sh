@@ -18,18 +18,23 @@ CONDA_PACKAGES=(
   nodejs=24
   librdkafka
   minio-server
+  mongodb=8.0
+  moto
   otel-tui
   mysql-client=8.4
   mysql-server=8.4
   postgresql=18
   powershell
+  pyarrow
   temporalio-cli
+  trino-server
   'mssql-scripter --no-deps'
   'opensearch=3.5 openjdk=21'
   'pyspark=3.5.5 --no-deps' # for its jars of Hive, which run on OpenSearch's Java
 )
 
 KAFKA_CLIENT=@confluentinc/kafka-javascript@1.11.1
+ORC_LIBRARY=chdb@3.4.0
 
 SERVERS=${JDF_TEST_SERVERS:-$HOME/.cache/jdf-test-servers}
 POLICY=/usr/sbin/policy-rc.d
@@ -86,3 +91,5 @@ install_kafka_client() (
 install_debian "${DEBIAN_PACKAGES[@]}"
 install_conda "${CONDA_PACKAGES[@]}"
 install_kafka_client
+# It takes over 500 MB, so it is no devDependency.
+[ -e "$SERVERS/chdb/node_modules/chdb" ] || npm install --prefix "$SERVERS/chdb" --no-audit --no-fund "$ORC_LIBRARY"

@@ -38,9 +38,13 @@ export function scalarShape(value: Exclude<JsonData, null>): Shape | undefined {
   return value instanceof ExactNumber ? numberShape(value.text) : undefined;
 }
 
+/** A source may know that these strings of its documents are times or bytes. */
+const isSpelled = (type: Column['type']): boolean => type === 'timestamp' || type === 'bytes';
+
 /** Whether a column that was inferred takes this value as it is. */
 export function takesValue({ type, places = USUAL_PLACES, untyped }: Column, value: JsonData): boolean {
   if (value === null || type === 'json') return true;
+  if (isSpelled(type)) return typeof value === 'string';
   const own = untyped ? undefined : scalarShape(value);
   return own?.type === type ? (own.places ?? 0) <= places : own?.type === 'int64' && type === 'decimal';
 }
@@ -112,7 +116,7 @@ export function columnOfShape(name: string, shape: Shape): Column {
 }
 
 export function shapeOfColumn({ type, places, untyped, shape }: Column): Shape {
-  return shape ?? (untyped ? {} : { type: type as ScalarType, places });
+  return shape ?? (untyped ? {} : { type: isSpelled(type) ? 'string' : (type as ScalarType), places });
 }
 
 /** An `inferred` schema with a column for each field of the documents, and all columns of `earlier`. */
@@ -121,6 +125,12 @@ export function schemaOfShape(shape: Shape, earlier?: Schema): Schema {
   const { fields = [] } = ShapeUnion.of(known, shape).toShape();
   // A source may add columns of its own, which no document has.
   const seen = new Set(shape.fields?.map(([name]) => name));
-  const columns = fields.map(([name, own]) => (!seen.has(name) && earlier?.column(name)) || columnOfShape(name, own));
+  const columns = fields.map(([name, own]): Column => {
+    const before = earlier?.column(name);
+    if (before && (!seen.has(name) || (isSpelled(before.type) && own.type === 'string' && !own.fields && !own.items)))
+      return before;
+    const native = earlier?.columns[0]?.native;
+    return { ...columnOfShape(name, own), nullable: before?.nullable ?? true, ...(native && { native }) };
+  });
   return new Schema(columns, { ...earlier?.traits, inferred: true });
 }

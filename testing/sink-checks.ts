@@ -64,8 +64,8 @@ async function interruptCommit(trial: SinkTrial, inject: FaultInjector, when: st
   }
   const rows = await driver.publish(staged);
   const { inDoubt, idempotent } = driver.traits;
-  // A sink that says so delivers at least once.
-  const mayRepeat = inDoubt === 'resend' && !idempotent;
+  // The driver sends a call in doubt again, so a sink with `write` delivers at least once unless it is idempotent.
+  const mayRepeat = (inDoubt === 'resend' || !driver.plugin.publish) && !idempotent;
   const found = await trial.read(driver, mayRepeat ? 2 * rows.length : rows.length);
   expectRows(rows, mayRepeat ? [...new Set(found)] : found, `${when}, and published again`);
 }

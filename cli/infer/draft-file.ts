@@ -54,7 +54,7 @@ function typeOf(
   layout: Layout | undefined,
   options: CellOptions,
 ): DraftType {
-  if (layout?.format === 'parquet') return column;
+  if (['parquet', 'orc', 'avro'].includes(layout?.format ?? '')) return column;
   const texts = [...rowsByText.keys()];
   if (layout?.format !== 'json' && layout?.format !== 'jsonl') {
     const drafted = draftType(texts, options);

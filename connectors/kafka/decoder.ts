@@ -10,10 +10,7 @@ import {
   Timestamp,
 } from '../../sdk/index.js';
 import type { Decoder, DecoderContext, Row } from '../../sdk/index.js';
-import { asBuffer, lineReader } from '../../kit/index.js';
-import { avroReader } from './avro/codec.js';
-import { evolver } from './avro/write.js';
-import { parseAvro } from './avro/schema.js';
+import { asBuffer, avroReader, evolver, lineReader, parseAvro } from '../../kit/index.js';
 import {
   headerId,
   ID_HEADERS,

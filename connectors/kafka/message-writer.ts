@@ -8,8 +8,7 @@ import {
   textWriter,
 } from '../../sdk/index.js';
 import type { Column, Row, Schema, Timestamp, Value } from '../../sdk/index.js';
-import { avroSchemaOf, columnTypeOf, parseAvro } from './avro/schema.js';
-import { avroWriter } from './avro/write.js';
+import { avroSchemaOf, columnTypeOf, parseAvro, avroWriter } from '../../kit/index.js';
 import type { Header } from './client.js';
 import type { RegisteredSchema, Registry } from './registry.js';
 import { partsOf } from './sink-options.js';

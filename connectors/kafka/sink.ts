@@ -1,6 +1,6 @@
 import { ConfigError, defineSink, Invalid, parseDuration } from '../../sdk/index.js';
 import type { PlanContext, Schema, SinkContext, SinkTraits } from '../../sdk/index.js';
-import { AVRO_NAME } from './avro/schema.js';
+import { AVRO_NAME } from '../../kit/index.js';
 import { sinkFromCatalog } from './catalog/offline.js';
 import type { Producer } from './client.js';
 import { datasetOf, kafkaConnection, listOf, planConnection } from './connection.js';

@@ -1,6 +1,6 @@
 import { CHANGE_COLUMN, ConfigError, defineSource, JdfError } from '../../sdk/index.js';
 import type { Chunk, Column, ReadContext, Schema, SourceContext } from '../../sdk/index.js';
-import { columnTypeOf, fieldTypeOf, parseAvro } from './avro/schema.js';
+import { columnTypeOf, fieldTypeOf, parseAvro } from '../../kit/index.js';
 import { sourceFromCatalog } from './catalog/offline.js';
 import { partitionName } from './client.js';
 import type { Consumer, Message, Partition, PartitionOffset } from './client.js';

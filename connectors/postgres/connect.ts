@@ -146,7 +146,7 @@ async function login(
   settings: Settings,
   route: Route,
   signal: AbortSignal,
-  more: object,
+  { isBare, ...more }: { replication?: 'database'; isBare?: boolean },
   sendsOptions = true,
 ): Promise<pg.Client> {
   const { database, user, password, properties } = settings;
@@ -176,13 +176,13 @@ async function login(
   try {
     await client.connect();
     await requireRole(client, route);
-    await Scope.attach(client, settings, 'replication' in more);
+    if (!isBare) await Scope.attach(client, settings, 'replication' in more);
     return client;
   } catch (error) {
     drop();
     // A pooler refuses them, so the scope makes those settings in each transaction.
     if (sendsOptions && /unsupported startup parameter(?:: | in )options/.test((error as Error).message))
-      return await login(settings, route, signal, more, false);
+      return await login(settings, route, signal, { ...more, isBare }, false);
     throw error;
   } finally {
     clearTimeout(timer);
@@ -190,10 +190,11 @@ async function login(
   }
 }
 
+/** One that `isBare` gets none of PostgreSQL's own settings. */
 export async function connectClient(
   settings: Settings,
   signal: AbortSignal,
-  more: { replication?: 'database' } = {},
+  more: { replication?: 'database'; isBare?: boolean } = {},
 ): Promise<pg.Client> {
   try {
     return await connectByUrl(settings, signal, (route) => login(settings, route, signal, more));

@@ -5,8 +5,12 @@ export const JOB_DEFAULTS = mapping(SETTINGS, { description: 'Defaults for the "
 
 export const NOTIFICATION = mapping(
   {
-    url: text('The webhook.', { pattern: '^https?://', secret: true, 'x-expected': 'an http or https URL' }),
-    format: { enum: ['slack', 'teams', 'json'], default: 'json', description: 'The form of the message.' },
+    url: text("The webhook, or for `sns` the topic's ARN.", {
+      pattern: '^(https?://|arn:[\\w-]+:sns:)',
+      secret: true,
+      'x-expected': 'an http or https URL, or the ARN of an SNS topic',
+    }),
+    format: { enum: ['slack', 'teams', 'json', 'sns'], default: 'json', description: 'The form of the message.' },
     on: {
       type: 'array',
       items: { enum: ['failure', 'rejects', 'schema_change', 'dlq_backlog', 'broken_job', 'collection_failure'] },

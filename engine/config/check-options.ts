@@ -35,6 +35,8 @@ interface Subject {
   readonly path: OptionPath;
   readonly secret: boolean;
   readonly sql: boolean;
+  /** From `x-typed`, on free data whose reader tells a number from its text: how to write a number there. */
+  readonly typed?: string;
 }
 
 function nameOf(path: OptionPath): string {
@@ -74,6 +76,7 @@ class OptionFitter {
       ...given,
       secret: given.secret || spec.secret === true,
       sql: given.sql || spec['x-sql'] === true,
+      typed: given.typed ?? (spec['x-typed'] as string | undefined),
     };
     const { node, path } = subject;
     if (node?.parts.unknown) return void this.findings.push({ kind: 'unknown', path, message: '' });
@@ -91,6 +94,20 @@ class OptionFitter {
     if (Array.isArray(value)) fitted = value.map((item, index) => this.#item(spec, childOf(subject, index, item)));
     else if (isRecord(value)) fitted = this.#record(spec, value, subject);
     else if (node) {
+      if (
+        subject.typed &&
+        node.parts.origin &&
+        /^-?\d[\d.]*$/.test(node.text!) &&
+        !/^\$(?:number|oid)/.test(String(path.at(-1)))
+      ) {
+        const message = `${this.#label(path)} would be taken as text, not as a number`;
+        this.findings.push({
+          kind: node.parts.origin === 'number' ? 'error' : 'warning',
+          path,
+          message,
+          hint: subject.typed,
+        });
+      }
       for (const warning of spliceWarnings(node, subject.sql))
         this.findings.push({ kind: 'warning', path, ...warning });
     }

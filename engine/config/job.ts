@@ -128,7 +128,7 @@ export interface Project {
   readonly plugins: readonly { readonly specifier: string; readonly place: Place }[];
   readonly notify: readonly {
     readonly url: string;
-    readonly format: 'slack' | 'teams' | 'json';
+    readonly format: 'slack' | 'teams' | 'json' | 'sns';
     readonly on: readonly (
       | 'failure'
       | 'rejects'

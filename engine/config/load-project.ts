@@ -92,7 +92,15 @@ export function readBase(loading: Loading): Base {
 
   const notify = (base.get('notify')?.items ?? []).flatMap((item) => {
     const checked = checkKeys(NOTIFICATION, scope.expand(item, 'optional'), loading);
-    return checked.failed.size > 0 ? [] : [checked.keys as Project['notify'][number]];
+    if (checked.failed.size > 0) return [];
+    const webhook = checked.keys as Project['notify'][number];
+    if (webhook.url.startsWith('arn:') !== (webhook.format === 'sns'))
+      loading.diagnostics.error(
+        item.at('url'),
+        "format: sns goes with a topic's ARN, and no other does",
+        'change the format or the url',
+      );
+    return [webhook];
   });
 
   const defaults = base.get('job');

@@ -1,56 +1,15 @@
-import { resolve } from 'node:path';
 import { ConfigError, didYouMean } from '../../sdk/index.js';
 import { applyArithmetic, checkDate, formatDate } from './param-dates.js';
-import { describeReadError, displayPath, readText } from './source-file.js';
+import { SECRET_READERS } from './read-secret.js';
 import type { Loading } from './source-file.js';
 import type { Splice, YamlNode } from './yaml-node.js';
-
-function readVariable(argument: string, { env, secrets }: Loading): string {
-  const [, name, fallback] = /^(\w+)(?::-(.*))?$/s.exec(argument) ?? [];
-  if (name === undefined) {
-    throw new ConfigError(`"${argument}" is not the name of an environment variable`, {
-      hint: 'write ${env:NAME} or ${env:NAME:-fallback}',
-    });
-  }
-  const value = Object.hasOwn(env, name) ? env[name] : undefined;
-  if (!value && fallback !== undefined) return fallback;
-  if (!value) {
-    // A secret that a CI system doesn't have arrives as an empty variable.
-    throw new ConfigError(`environment variable ${name} is ${value === undefined ? 'not set' : 'empty'}`, {
-      hint:
-        (value === undefined ? didYouMean(name, Object.keys(env)) : undefined) ??
-        `set it, or give a fallback: \${env:${name}:-fallback}`,
-    });
-  }
-  secrets.add(value, `\${env:${name}}`);
-  return value;
-}
-
-function readSecretFile(path: string, { root, secrets }: Loading): string {
-  const file = resolve(root, path);
-  let value: string;
-  try {
-    value = readText(file).replace(/\r?\n$/, '');
-  } catch (error) {
-    throw new ConfigError(`secret file ${displayPath(file)} ${describeReadError(error)}`, {
-      hint: 'it must be a text file; a relative path starts at the project root',
-    });
-  }
-  secrets.add(value, `\${file:${path}}`);
-  return value;
-}
-
-/** The value of `${env:…}` or `${file:…}`, which is hidden in all output from then on. Throws ConfigError. */
-function readSecret(kind: 'env' | 'file', argument: string, loading: Loading): string {
-  return kind === 'env' ? readVariable(argument, loading) : readSecretFile(argument, loading);
-}
 
 const PARAM_NAME = /^[A-Za-z_]\w*$/;
 const REFERENCE = /\$\$\{|\$\{([^}]*)(\}?)/g;
 const WHOLE_REFERENCE = /^\$\{([A-Za-z_]\w*)\}$/;
 const ESCAPE_HINT = 'for the text itself, write $${';
 
-/** What `${env:…}` and `${file:…}` may do in a value. A missing `optional` one is only a warning. */
+/** What a reference to a secret may do in a value. A missing `optional` one is only a warning. */
 export type SecretUse = 'refused' | 'required' | 'optional';
 
 export interface ScopeSource {
@@ -203,11 +162,12 @@ export class Scope {
     const paramValues: string[] = [];
     const text = template.replaceAll(REFERENCE, (whole, body: string | undefined, closed: string, offset: number) => {
       if (body === undefined) return '${';
-      const severity = secrets === 'optional' && /^(?:env|file):/.test(body) ? 'warning' : 'error';
+      const isSecret = SECRET_READERS.has(/^(\w+):/.exec(body)?.[1] ?? '');
+      const severity = secrets === 'optional' && isSecret ? 'warning' : 'error';
       const value = this.#loading.diagnostics.attempt(severity, node.within(whole), () =>
         this.#resolve(body, closed !== '', secrets),
       );
-      if (value !== undefined && !/^(?:env|file):/.test(body)) paramValues.push(value);
+      if (value !== undefined && !isSecret) paramValues.push(value);
       if (value === undefined) unknown = true;
       else if (PARAM_NAME.test(body)) {
         splices.push({
@@ -229,8 +189,8 @@ export class Scope {
       throw new ConfigError('a reference can\'t hold another "${"', { hint: 'build the text in an entry of "params"' });
     }
     const [, name = '', argument] = /^([^:]*)(?::(.*))?$/s.exec(body)!;
-    if ((name === 'env' || name === 'file') && argument !== undefined) {
-      if (secrets !== 'refused') return readSecret(name, argument, this.#loading);
+    if (SECRET_READERS.has(name) && argument !== undefined) {
+      if (secrets !== 'refused') return SECRET_READERS.get(name)!(argument, this.#loading);
       throw new ConfigError(`\${${name}:…} can't be used here, because this value is recorded with each run`, {
         hint: `use it in a connection or in a stage's options, or pass the value with --param`,
       });
@@ -249,7 +209,7 @@ export class Scope {
 
 function malformed(body: string): ConfigError {
   const variable = /^env[.: ]+(\w+)/i.exec(body)?.[1];
-  let hint = `write \${NAME}, \${NAME:YYYYMMDD}, \${env:NAME} or \${file:PATH}; ${ESCAPE_HINT}`;
+  let hint = `write \${NAME}, \${NAME:YYYYMMDD}, \${env:NAME}, \${file:PATH} or \${secret:NAME}; ${ESCAPE_HINT}`;
   if (variable) hint = `write \${env:${variable}}`;
   else if (/^\w+:[-=]/.test(body)) hint = `a parameter's default goes under "params"; a variable's is \${env:${body}}`;
   else if (/^\w+\s*[+-]\s*\d/.test(body)) hint = 'date arithmetic goes under "params", after the brace: "${NAME}-1d"';

@@ -34,7 +34,7 @@ function patternOf(value: string): string {
 }
 
 /** A reference, or what stands for one. It is never searched, so that hiding twice changes nothing more. */
-const REFERENCE = /(⟦[^⟧]*⟧|\$\{(?:env|file):[^}]*\})/;
+const REFERENCE = /(⟦[^⟧]*⟧|\$\{(?:env|file|secret):[^}]*\})/;
 /**
  * Stands for a value in what is stored. `⟦${env:NAME}⟧`, or `⟦%${env:NAME}⟧` percent-encoded, is whatever the reference
  * gives today. A seal, `⟦${env:NAME}#3fa9c1⟧` or `⟦***#3fa9c1⟧`, is only ever the very value that it was made of.

@@ -34,6 +34,8 @@ export interface InputFile {
 export interface FileReadContext {
   readonly options: ReadOptions;
   readonly contract: Schema | undefined;
+  /** The project's folder, which may hold a format's library. */
+  readonly root?: string;
   /** Absent during offline validation. */
   readonly scratch?: string;
   readonly signal?: AbortSignal;
@@ -95,6 +97,7 @@ export interface FileWriteContext {
 }
 
 export interface AssembleContext extends FileWriteContext {
+  readonly root?: string;
   readonly scratch: string;
   readonly signal: AbortSignal;
 }

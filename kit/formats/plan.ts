@@ -1,6 +1,7 @@
 import { didYouMean } from '../../sdk/index.js';
 import type { JdfError, PlanContext, Schema } from '../../sdk/index.js';
 import { hasDate } from './cell-reader.js';
+import { chdbPackage } from './orc/chdb.js';
 import { delimiterOf } from './options.js';
 import type { ReadOptions, WriteOptions } from './options.js';
 import { assertUsable, compressionOf, formatOf, loadWriter, pluginFormat } from './registry.js';
@@ -62,6 +63,7 @@ function reportedFormat(path: string, use: 'read' | 'write', context: PlanContex
   try {
     const format = formatOf(path, context.options);
     assertUsable(pluginFormat(format, context.options), use, context.options);
+    if (format === 'orc') chdbPackage.reportIfMissing(context, ['path']);
     return format;
   } catch (error) {
     context.problem(['path'], (error as JdfError).message, (error as JdfError).hint);

@@ -131,6 +131,9 @@ export async function surveyFile(file: InputFile, context: FileReadContext): Pro
   };
 }
 
+/** The formats whose files state their own columns and types. */
+const TYPED = ['parquet', 'orc', 'avro'];
+
 /** By name. A column that one of them lacks is NULL there. */
 function unionOf(one: readonly Column[], other: readonly Column[]): Column[] {
   const [left, right] = [one, other].map((columns) => new Set(columns.map(({ name }) => fold(name))));
@@ -142,19 +145,19 @@ function unionOf(one: readonly Column[], other: readonly Column[]): Column[] {
 }
 
 /**
- * The schema of a stage with no contract: that of the first file with anything in it, or the union of all Parquet files. A
+ * The schema of a stage with no contract: that of the first file with anything in it, or the union of all typed files. A
  * file with another column fails the run, since nobody has said that it may be dropped.
  */
 export async function filesSchema(files: Iterable<InputFile>, context: FileReadContext): Promise<Schema> {
   let union: Column[] | undefined;
   for (const file of files) {
     for await (const member of membersOf(file, context)) {
-      if (union && member.format !== 'parquet') continue;
+      if (union && !TYPED.includes(member.format)) continue;
       const own = await (await loadReader(member.format, context.options)).schema(member, context);
       if (!own) continue;
       const added = Object.keys(member.constants).filter((name) => !own.column(name));
       const columns = [...own.columns, ...added.map((name) => ({ name, type: 'string', nullable: true }) as const)];
-      if (member.format === 'parquet') union = unionOf(union ?? columns, columns);
+      if (TYPED.includes(member.format)) union = unionOf(union ?? columns, columns);
       else return new Schema(columns, { onExtraColumns: 'fail', ...(own.traits.inferred && { inferred: true }) });
     }
   }

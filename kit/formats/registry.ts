@@ -41,6 +41,18 @@ export const BUILTIN_FORMATS: Readonly<Record<string, BuiltinFormat>> = {
     reader: async () => (await import('./parquet/reader.js')).parquetReader,
     writer: async () => (await import('./parquet/writer.js')).parquetWriter,
   },
+  orc: {
+    summary: 'Apache ORC, through the package chdb.',
+    extensions: ['orc'],
+    reader: async () => (await import('./orc/reader.js')).orcReader,
+    writer: async () => (await import('./orc/writer.js')).orcWriter,
+  },
+  avro: {
+    summary: 'An Avro object container file.',
+    extensions: ['avro'],
+    reader: async () => (await import('./avro/reader.js')).avroFileReader,
+    writer: async () => (await import('./avro/writer.js')).avroFileWriter,
+  },
   xlsx: {
     summary: 'A sheet of an Excel workbook.',
     extensions: ['xlsx', 'xlsm'],

@@ -1,6 +1,7 @@
 import { pipeline } from 'node:stream';
 import { createGzip } from 'node:zlib';
-import type { Piece } from '../../sdk/index.js';
+import { Invalid } from '../../sdk/index.js';
+import type { Piece, Row, Schema } from '../../sdk/index.js';
 import type { AssembleContext, FileEncoder, FileWriteContext, InputFile } from './format.js';
 import type { WriteOptions } from './options.js';
 import { compressionOf, findFormat, loadWriter } from './registry.js';
@@ -41,3 +42,19 @@ export const writesLines = (path: string, options: WriteOptions): boolean =>
   ['csv', 'tsv', 'jsonl'].some((format) => format === findFormat(path, options)) &&
   compressionOf(path, options) === 'none' &&
   !options.bom;
+
+/** For a format that is written row by row. */
+export function rowsEncoder({ names }: Schema, write: (row: Row) => Uint8Array | Invalid): FileEncoder {
+  return {
+    encodeColumns(columns, reject) {
+      const [parts, ends]: [Uint8Array[], number[]] = [[], []];
+      columns.rows(names).forEach((row, index) => {
+        const bytes = write(row);
+        if (bytes instanceof Invalid) return reject(index, bytes);
+        ends.push((ends.at(-1) ?? 0) + bytes.length);
+        parts.push(bytes);
+      });
+      return { bytes: new Uint8Array(Buffer.concat(parts)), rows: parts.length, ends: Int32Array.from(ends) };
+    },
+  };
+}

@@ -160,6 +160,10 @@ export interface DialectSpec {
 
   /** The session runs in `job.timezone`, so the database itself compares a date with an instant rightly. */
   readonly sessionHasZone?: boolean;
+  /** A table of one row, where SELECT needs a FROM. */
+  readonly oneRow?: string;
+  /** A column for 60,000 bytes of text, where that of a string holds fewer. */
+  readonly longText?: Typed;
   /** A table's name has only one part. */
   readonly lacksSchemas?: boolean;
   /** CREATE and ALTER can be rolled back. Where they can't, they run before the transaction. */

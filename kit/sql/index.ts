@@ -86,11 +86,12 @@ export {
   linesOf,
   NULL_CELL,
   parseLines,
+  rowRuns,
   TEXT_MARK,
   unescapeCell,
 } from './tabbed.js';
 export { atLeast, checksName, MODE_NAMES, readPem, SYSTEM, tlsConnectOptions, tlsFailure, tlsSettings } from './tls.js';
 export type { Tls, TlsOption } from './tls.js';
-export type { Deletion, EarlyWrites, Numbered, WriteSupport } from './write/support.js';
+export type { Deletion, EarlyWrites, Numbered, SingleStatements, WriteSupport } from './write/support.js';
 export { keepsDigits } from './write/value-writer.js';
 export { refuseKeyChange } from './write/widen.js';

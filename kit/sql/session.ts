@@ -165,7 +165,7 @@ export abstract class Session {
 
   /** Throws unless the database answers. */
   async ping(): Promise<void> {
-    await this.rows('select 1');
+    await this.rows(`select 1${this.dialect.oneRow ? ` from ${this.dialect.oneRow}` : ''}`);
   }
 
   /**

@@ -4,6 +4,7 @@ import { checkOption } from '../check-option.js';
 import { checkParams } from './bind-params.js';
 import { datasetOf, planConnection } from './connection.js';
 import type { ConnectionSpec, Settings } from './connection.js';
+import type { Dialect } from './dialect.js';
 import { loadDialect } from './dialects.js';
 import type { SqlConnector } from './dialects.js';
 import { styleName, tableLabel } from './names.js';
@@ -99,6 +100,14 @@ function checkNested(context: Context, mode: Mode): void {
     refuse('several source tables cannot share child tables', 'put {table} in the name');
 }
 
+function checkSupport({ options, problem }: Context, { title, writing }: Dialect): void {
+  if (writing.refusal) problem(['table'], ...writing.refusal);
+  if (!writing.singleStatements) return;
+  const needs = { mode: options.mode === 'scd2', deleted_at: options.deleted_at, nested: options.nested === 'tables' };
+  for (const [option] of Object.entries(needs).filter(([, isSet]) => isSet))
+    problem([option], `this needs a transaction of several statements, which ${title} lacks`, 'use a plain upsert');
+}
+
 function checkColumns(context: Context): void {
   const { options, schema } = context;
   options.primary_key?.forEach((name, index) => context.column(name, ['primary_key', index], 'primary key'));
@@ -128,6 +137,7 @@ function planSink(context: Context, settings: Settings | undefined): SinkTraits 
   checkNested(context, mode);
   if (mode === 'upsert') checkChanges(context);
   const dialect = settings?.dialect;
+  if (dialect) checkSupport(context, dialect);
   if (options.where !== undefined) checkParams(options.where, dialect, ['where'], context);
   const name = checkOption(context, ['table'], () => tableOf(context));
   const table = name ? tableLabel(name) : options.table;
@@ -162,9 +172,10 @@ function planSink(context: Context, settings: Settings | undefined): SinkTraits 
     upsertsByDefault: mode === 'upsert' && isDefaultMode(context),
     appendsByDefault: mode === 'append' && isDefaultMode(context),
     key: keyOf(context),
-    guardsRemovals: true,
+    guardsRemovals: !dialect?.writing.singleStatements,
     rejectsLate: rejectsLate(context),
     keepsNewest: mode === 'upsert' && options.order_by !== undefined,
+    allowsEmpty: options.allow_empty || mirrors,
     takesChanges: mirrors || (options.mode ?? 'upsert') === 'upsert',
     takesNative: options.nested === 'tables' ? undefined : dialect && [dialect.name, 'json'],
     allowsPartial: options.allow_partial && !options.detect_deletes && !mirrors,
@@ -208,7 +219,10 @@ export const sqlSink = (connector: SqlConnector): Sink =>
     preload(pieces, context) {
       if (mayLoadEarly(context)) context.resources.early = new EarlyLoad(pieces, context);
     },
-    publish: (commit, context) => publish(commit, flattened(context)),
+    publish: async (commit, context) =>
+      context.resources.pool.dialect.writing.singleStatements
+        ? (await import('./write/single-statement.js')).publishByStatement(commit, context)
+        : publish(commit, flattened(context)),
     readBack,
     async teardown({ resources: { early, pool }, releaseLater }) {
       await early?.drop();

@@ -84,4 +84,5 @@ export function selectStatement(
 }
 
 /** A statement that gives 1 where `from` has a row, and else 0. */
-export const hasRowIn = (from: string): string => `select case when exists (select 1 from ${from}) then 1 else 0 end`;
+export const hasRowIn = ({ oneRow }: Pick<Dialect, 'oneRow'>, from: string): string =>
+  `select case when exists (select 1 from ${from}) then 1 else 0 end${oneRow ? ` from ${oneRow}` : ''}`;

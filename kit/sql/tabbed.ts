@@ -62,3 +62,23 @@ export function lineCount(bytes: Uint8Array): number {
   for (let at = 0; (at = bytes.indexOf(0x0a, at) + 1) > 0;) count++;
   return count;
 }
+
+/** For a `load` that takes values: the rows in runs of about `size` characters, each with its number where `next` gives one. */
+export async function* rowRuns(
+  pieces: AsyncIterable<{ readonly bytes: Uint8Array }>,
+  size: number,
+  next?: () => number,
+): AsyncGenerator<(string | null)[][]> {
+  let [rows, taken]: [(string | null)[][], number] = [[], 0];
+  for await (const { bytes } of pieces) {
+    for (const line of linesOf(bytes)) {
+      if (rows.length > 0 && taken + line.length > size) {
+        yield rows;
+        [rows, taken] = [[], 0];
+      }
+      rows.push([...line.split('\t').map(unescapeCell), ...(next ? [String(next())] : [])]);
+      taken += line.length + 1;
+    }
+  }
+  if (rows.length > 0) yield rows;
+}

@@ -42,7 +42,7 @@ interface FileTable extends TableId {
   readonly files: FileEntry[];
 }
 
-const FORMATS: readonly unknown[] = ['csv', 'tsv', 'parquet'];
+const FORMATS: readonly unknown[] = ['csv', 'tsv', 'parquet', 'orc', 'avro'];
 
 /** A name that starts with `_` is a writer's own, such as `_temporary` and `_delta_log`. */
 function tablesIn(root: string, entries: readonly FileEntry[]): FileTable[] {

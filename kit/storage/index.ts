@@ -13,3 +13,4 @@ export { blocksOf, inputFile, startsWith } from './transport.js';
 export type { FileEntry, ListOptions, Transport } from './transport.js';
 export { walkGlob } from './walk.js';
 export type { FolderItem, Folders, LinkTarget } from './walk.js';
+export { s3Client, s3Failure, s3Package } from './s3/client.js';

@@ -27,7 +27,7 @@ interface Keys {
 type Own<T extends Trigger> = Omit<T, 'overlap' | 'retry' | 'templates' | 'place'>;
 
 interface Reading extends Loading {
-  /** Reads `${env:…}` and `${file:…}`. */
+  /** Reads secrets. */
   readonly scope: Scope;
   /** Undefined where only the form is checked. */
   readonly connections?: Connections;
@@ -36,7 +36,7 @@ interface Reading extends Loading {
 
 /** With its secrets substituted, and its `${NAME}` left as they are. */
 function withSecrets(node: YamlNode, { scope }: Reading): string | undefined {
-  const escaped = node.text!.replaceAll(/\$\{(?!env:|file:)/g, () => '$${');
+  const escaped = node.text!.replaceAll(/\$\{(?!env:|file:|secret:)/g, () => '$${');
   return scope.expand(node.with({ value: escaped, text: escaped }), 'required').text;
 }
 

@@ -57,7 +57,7 @@ test('the lint rule refuses each import across a boundary, and no other', () => 
 /** Words that the engine uses in a sense of its own, by the file that may have them. */
 const HOMONYMS = {
   // ${file:PATH}, and the column of a run's job file.
-  file: /config\/scope|store\/(?:migrations|runs)/,
+  file: /config\/(?:scope|read-secret)|store\/(?:migrations|runs)/,
   // The retry class.
   dedup: /config\/(?:job|file-specs)/,
   // A use of a column in lineage.

@@ -1,8 +1,8 @@
 // The one shape that the three schema languages are read into, and its flat form in the catalog.
 import { stringifyJson } from '../../../sdk/index.js';
 import type { CatalogField } from '../../../sdk/index.js';
-import { columnTypeOf, fieldTypeOf, isDecimal, parseAvro } from '../avro/schema.js';
-import type { AvroType } from '../avro/schema.js';
+import { columnTypeOf, fieldTypeOf, isDecimal, parseAvro } from '../../../kit/index.js';
+import type { AvroType } from '../../../kit/index.js';
 import type { RegisteredSchema } from '../registry.js';
 
 /** A record, a message or an object. `identity` tells when one lies inside itself. */

@@ -1,8 +1,7 @@
 import type protobuf from 'protobufjs';
 import { DataError } from '../../../sdk/index.js';
 import type { ColumnType, TypeName } from '../../../sdk/index.js';
-import { optionalPeer } from '../../../kit/index.js';
-import { MOST_DIGITS } from '../avro/schema.js';
+import { MOST_DIGITS, optionalPeer } from '../../../kit/index.js';
 import type { RegisteredSchema } from '../registry.js';
 import { repeated } from './fields.js';
 import type { NestedField, Shape } from './fields.js';

@@ -13,6 +13,8 @@ export interface Notice {
 const LONGEST_LINE = 1000;
 /** Teams refuses a message over 28 KB, which it may count in UTF-16. Slack cuts one of more than 40,000 characters. */
 const MOST_BYTES = 13_000;
+/** In characters. SNS takes 256 KiB. */
+const MOST_SNS_DATA = 60_000;
 
 const shortened = (line: string, length: number): string =>
   line.length > length ? `${line.slice(0, length).replace(/\p{Surrogate}$/u, '')}…` : line;
@@ -24,6 +26,7 @@ function formOf({ event, title, lines, data }: Notice, format: Webhook['format']
   const all = [title, ...lines].map((line) => shortened(line, lineLength));
   const text = all.join('\n');
   if (format === 'json') return { version: 1, event, text, ...data };
+  if (format === 'sns') return { version: 1, event, text, ...(JSON.stringify(data).length < MOST_SNS_DATA && data) };
   if (format === 'slack')
     return {
       text: text.replaceAll(/[&<>]/g, (mark) => SLACK_ESCAPES[mark]!),
@@ -49,6 +52,12 @@ function formOf({ event, title, lines, data }: Notice, format: Webhook['format']
 export function messageOf(notice: Notice, format: Webhook['format']): object {
   for (let lineLength = LONGEST_LINE; ; lineLength >>= 1) {
     const form = formOf(notice, format, lineLength);
-    if (format === 'json' || lineLength === 0 || Buffer.byteLength(JSON.stringify(form)) <= MOST_BYTES) return form;
+    if (
+      format === 'json' ||
+      format === 'sns' ||
+      lineLength === 0 ||
+      Buffer.byteLength(JSON.stringify(form)) <= MOST_BYTES
+    )
+      return form;
   }
 }

@@ -1,7 +1,8 @@
 // Notifies the project's webhooks of a run's failure, its rejected rows and its backlog.
 import { SCHEMA_CHANGES } from '../../../sdk/index.js';
-import type { MaybePromise } from '../../../sdk/index.js';
+import type { JdfError, MaybePromise } from '../../../sdk/index.js';
 import { withoutSecrets } from '../../commit/stage-record.js';
+import { askAws } from '../../config/ask-aws.js';
 import type { Job } from '../../config/job.js';
 import { countPending } from '../../store/dead-letters/view.js';
 import type { RunResult } from '../../store/records/run-record.js';
@@ -74,6 +75,20 @@ function backlogNotice(result: RunResult, pending: number, backlog: number): Not
   return runNotice(result, 'dlq_backlog', title, [`see: jdf dlq list ${result.job}`], { pending, backlog });
 }
 
+/** Says what went wrong, if anything did. */
+function publish(topic: string, notice: Notice, { root }: Job['project']): Promise<string | undefined> {
+  const request = {
+    topic,
+    event: notice.event,
+    subject: notice.title,
+    message: JSON.stringify(messageOf(notice, 'sns')),
+  };
+  return askAws(request, { root }).then(
+    () => undefined,
+    ({ message, hint }: JdfError) => (hint ? `${message}; ${hint}` : message),
+  );
+}
+
 /** Sends each webhook the notices that `noticesFor` gives for it. One that fails is only a warning. */
 export async function deliver(
   { project, secrets }: Pick<Job, 'project' | 'secrets'>,
@@ -84,7 +99,10 @@ export async function deliver(
     const { url, format } = webhook;
     const render = (hidden: Notice): object => messageOf(hidden, format);
     for (const notice of await noticesFor(webhook, index)) {
-      const failure = await post(url, withoutSecrets(notice, secrets) as Notice, secrets, { render });
+      const hidden = withoutSecrets(notice, secrets) as Notice;
+      const failure = await (format === 'sns'
+        ? publish(url, secrets.redactOutput(hidden), project)
+        : post(url, hidden, secrets, { render }));
       if (failure) warn(`the ${notice.event} notification to webhook ${index + 1} (${format}) failed: ${failure}`);
     }
   }

@@ -66,7 +66,7 @@ export class Children {
 
   async #hasRows(table: Table): Promise<boolean> {
     const { session, dialect } = this.#write;
-    return (await session.row(hasRowIn(quoteTable(dialect, table))))[0] === '1';
+    return (await session.row(hasRowIn(dialect, quoteTable(dialect, table))))[0] === '1';
   }
 
   /** Deletes the children of the documents in `from`, which calls their rows `s`. */

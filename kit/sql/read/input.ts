@@ -37,7 +37,7 @@ export function requireTable(name: string, tables: readonly ListedTable[]): List
 }
 
 /** The commit log, and a state store that lives in the same database. */
-const OWN_TABLE = /^jdf_/;
+const OWN_TABLE = /^jdf_/i;
 const NO_NAME = /[^\p{L}\p{N}_$]+/gu;
 
 const matches = (pattern: string, table: ListedTable): boolean =>

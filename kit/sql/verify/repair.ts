@@ -102,6 +102,9 @@ async function addRows(open: Open, repair: Repair): Promise<void> {
 
 /** One transaction, which leaves the commit log, and so the stored position, alone. */
 export async function repairTable(repair: Repair, context: PublishContext): Promise<void> {
+  const { title, writing } = context.resources.pool.dialect;
+  if (writing.singleStatements)
+    throw new ConfigError(`a repair needs a transaction, which ${title} lacks`, { hint: 'run `jdf submit --reload`' });
   const { target, options, signal } = context;
   const { pool } = context.resources;
   const { dialect } = pool;

@@ -60,11 +60,13 @@ export class CommitLog {
   }
 
   async create(): Promise<void> {
-    const columns = COLUMNS.map((name, index): TableColumn => {
-      return { ...this.#session.dialect.columnFor({ type: 'string' }, index === 0), name, nullable: false };
+    const { dialect } = this.#session;
+    const columns = this.#columns.map((name, index): TableColumn => {
+      const type = index === COLUMNS.length - 1 ? dialect.longText : undefined;
+      return { ...(type ?? dialect.columnFor({ type: 'string' }, index === 0)), name, nullable: false };
     });
     if (this.#name.schema !== undefined) await this.#session.ensureSchema?.(this.#name.schema);
-    await this.#session.query(createStatement(this.#session.dialect, this.#name, columns, ['commit_id']));
+    await this.#session.query(createStatement(dialect, this.#name, columns, this.#columns.slice(0, 1)));
   }
 
   async find(id: string): Promise<Receipt | undefined> {
@@ -162,6 +164,11 @@ export class CommitLog {
     for (const [index, text] of parts.entries()) await this.#insert(this.#partId(index), '', text);
   }
 
+  /** Statements name them with no quotes. */
+  get #columns(): string[] {
+    return COLUMNS.map((name) => this.#session.dialect.foldName?.(name) ?? name);
+  }
+
   get #refillId(): string {
     return `target-${this.#marks[0]}-refill`;
   }
@@ -180,7 +187,7 @@ export class CommitLog {
 
   async #insert(id: string, stage: string, receipt: string): Promise<void> {
     const values = [id, this.#writer.job, stage, new Date().toISOString(), receipt].map((text) => [boundText(text)]);
-    const names = columnList(this.#session, COLUMNS);
+    const names = columnList(this.#session, this.#columns);
     await this.#session.query(sql`insert into ${this.#table} (${names}) values (${joinSql(values, ', ')})`);
   }
 }
@@ -251,7 +258,7 @@ export class TargetRecord {
   async hasRows(facts: Facts | undefined): Promise<boolean | undefined> {
     if (facts === undefined) return false;
     if (!facts.mayRead) return undefined;
-    const rows = await this.#session.rows(hasRowIn(this.#table));
+    const rows = await this.#session.rows(hasRowIn(this.#session.dialect, this.#table));
     return rows[0]?.[0] === '1';
   }
 
@@ -315,7 +322,7 @@ export async function locateTarget(session: Session, context: PublishContext): P
     address: `${session.settings.label} ${writtenName(context)}`,
     size: hasRows === undefined ? undefined : Number(hasRows),
     appends: target.mode === 'append' && context.options.mode !== 'mirror',
-    log: found,
+    log: session.dialect.writing.singleStatements ? undefined : found,
   });
   if (!(await kept.log.exists(tables)))
     return stateOf(await kept.hasRows(facts), { wasWritten: false, hasOtherWriters: false });

@@ -48,7 +48,7 @@ export class Evolution {
   async #hasRow(column: TableColumn, test: string): Promise<boolean> {
     const { dialect } = this.#session;
     const rows = `${quoteTable(dialect, this.#table)} where ${dialect.quote(column.name)} ${test}`;
-    return (await this.#session.row?.(hasRowIn(rows)))?.[0] !== '0';
+    return (await this.#session.row?.(hasRowIn(this.#session.dialect, rows)))?.[0] !== '0';
   }
 
   async #typeFor(found: TableColumn, input: Column, keyColumns: number): Promise<Omit<Alteration, 'from'> | undefined> {

@@ -37,7 +37,7 @@ export type PublishContext = SinkContext<SinkOptions, ConnectionOptions, Resourc
 const KEPT_COMMITS = 20;
 
 /** The stage as it would be written for an input that is all there is. */
-function replacing(context: PublishContext): PublishContext {
+export function replacing(context: PublishContext): PublishContext {
   const { target, options } = context;
   if (target.mode === 'append') return { ...context, target: { ...target, mode: 'replace' } };
   return {

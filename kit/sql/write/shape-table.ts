@@ -12,7 +12,9 @@ import type { Target } from './target.js';
 const typeOf = ({ declaredType }: Dialect, column: TableColumn): string => declaredType?.(column) ?? column.native;
 
 function definition(dialect: Dialect, column: TableColumn): string {
-  return `${dialect.quote(column.name)} ${typeOf(dialect, column)}${column.nullable ? '' : ' not null'}`;
+  const { lacksConstraints, emptyIsNull } = dialect.writing;
+  const takesNull = column.nullable || lacksConstraints || (emptyIsNull && column.type === 'string');
+  return `${dialect.quote(column.name)} ${typeOf(dialect, column)}${takesNull ? '' : ' not null'}`;
 }
 
 export function createStatement(
@@ -22,7 +24,7 @@ export function createStatement(
   key: readonly string[],
 ): Sql {
   const parts = columns.map((column) => definition(dialect, column));
-  if (key.length > 0) parts.push(`primary key (${columnList(dialect, key)})`);
+  if (key.length > 0 && !dialect.writing.lacksConstraints) parts.push(`primary key (${columnList(dialect, key)})`);
   return [`create table ${quoteTable(dialect, name)} (${parts.join(', ')})`];
 }
 
@@ -90,7 +92,7 @@ export async function shapeTable(session: Session, target: Target, tell?: (chang
     if (target.missing.includes(column.name)) {
       if (present) continue;
       const added = definition(dialect, { ...column, nullable: true });
-      await session.query([`alter table ${quoteTable(dialect, table)} add ${added}`]);
+      await session.query([`alter table ${quoteTable(dialect, table)} ${dialect.writing.addColumn ?? 'add'} ${added}`]);
       changed(column, `was added as ${column.native}`);
     } else if (present?.native !== column.native) {
       // The rows were checked against the old type, so the new one might round them.

@@ -42,8 +42,29 @@ export interface EarlyWrites {
   tryLock(session: Session, table: TableName): Promise<boolean>;
 }
 
+/** For a database in which only one statement is atomic. A commit is staged in a table, and applied by one INSERT or MERGE. */
+export interface SingleStatements {
+  /** Gives the session's staging tables names that a later attempt at this commit uses again. */
+  nameAfter(session: Session, commitId: string): void;
+  /** Has `onStart` store the statement's id before the statement can change anything. */
+  run(session: Session, statement: Sql, onStart: (id: string) => Promise<void>): Promise<void>;
+  /** Ends that statement if it still runs, and says whether it has changed the table. Undefined where that is not known. */
+  hasApplied(session: Session, table: TableName, id: string): Promise<boolean | undefined>;
+}
+
 /** What a database can tell a sink beyond its rows. `quoted` is the table's quoted name, as a value. */
 export interface WriteSupport {
+  /** Why it can't be written, and what to do instead. */
+  readonly refusal?: readonly [message: string, hint: string];
+  readonly singleStatements?: SingleStatements;
+  /** Its tables are made with no key and no NOT NULL, which it lacks or doesn't enforce. */
+  readonly lacksConstraints?: boolean;
+  /** It stores the empty string as NULL, so a column of text is made to take that. */
+  readonly emptyIsNull?: boolean;
+  /** It folds a name in quotes too, by `foldName`. */
+  readonly foldsQuoted?: boolean;
+  /** The words of ALTER TABLE before a new column. The default is `add`. */
+  readonly addColumn?: string;
   /** Rows are loaded while they are read: into an `early` staging table, or where that can be into the target. */
   readonly early?: { readonly intoTarget?: EarlyWrites };
   /** Sessions write different tables at once. */

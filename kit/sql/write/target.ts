@@ -82,12 +82,15 @@ export async function describeIfPresent(session: Session, table: TableName): Pro
   return found && session.describeTable(found);
 }
 
+const asStored = ({ writing, foldName }: Dialect, name: string): string =>
+  writing.foldsQuoted ? foldName!(name) : name;
+
 /** Compares the input with the table, and throws one ConfigError with every mismatch. */
 export async function inspectTarget(session: Dictionary, stage: Stage & { readonly schema: Schema }): Promise<Target> {
   const { dialect } = session;
   const { options } = stage;
   const schema = writtenSchema(stage.schema);
-  const styled = (name: string): string => styleName(name, options.identifiers ?? 'preserve');
+  const styled = (name: string): string => asStored(dialect, styleName(name, options.identifiers ?? 'preserve'));
   if (stage.table === undefined && options.table.includes('{table}')) {
     throw new ConfigError('"{table}" has no value, because the source reads one table', {
       hint: 'name the table, or give the source "tables"',
@@ -135,7 +138,8 @@ export async function inspectTarget(session: Dictionary, stage: Stage & { readon
     return {
       ...dialect.columnFor(type, isKey, key.length),
       name: styled(name),
-      nullable: existing !== undefined || (nullable && !isKey),
+      nullable:
+        existing !== undefined || ((nullable || (!!dialect.writing.emptyIsNull && type.type === 'string')) && !isKey),
     };
   };
   const [columns, stamps]: [TableColumn[], TableColumn[]] = [[], []];
@@ -221,7 +225,10 @@ export async function findTarget(
   const tables = await listFor(session, [wanted]);
   const schemas = [...new Set(tables.flatMap((listed) => listed.schema ?? []))];
   const schema = wanted.schema && (matchName(wanted.schema, schemas, String) ?? styleName(wanted.schema, identifiers));
-  const newName = { schema, name: styleName(wanted.name, identifiers) };
+  const newName = {
+    schema: schema && asStored(session.dialect, schema),
+    name: asStored(session.dialect, styleName(wanted.name, identifiers)),
+  };
 
   const among = (candidates: readonly ListedTable[]): ListedTable | undefined =>
     findTable(wanted, candidates) ?? findTable(newName, candidates);

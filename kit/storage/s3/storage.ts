@@ -1,5 +1,6 @@
-import { durationOption, parseSize, sizeOption, Type } from '../../../sdk/index.js';
+import { parseSize, sizeOption, Type } from '../../../sdk/index.js';
 import type { Static } from '../../../sdk/index.js';
+import { awsConnection, planAws } from '../../aws/client.js';
 import type { StorageSpec } from '../define-storage.js';
 import { s3Package } from './client.js';
 import { S3Transport, SMALLEST_PART } from './transport.js';
@@ -8,22 +9,7 @@ export const s3Connection = Type.Object({
   bucket: Type.Optional(
     Type.String({ minLength: 1, description: 'The bucket of every path that does not start with `s3://BUCKET/`.' }),
   ),
-  endpoint: Type.Optional(
-    Type.String({
-      pattern: '^https?://',
-      'x-expected': 'a URL that starts with https:// or http://',
-      description: 'The URL of a service other than AWS, such as MinIO.',
-    }),
-  ),
-  region: Type.Optional(
-    Type.String({ description: 'The default is that of the AWS environment or profile, else us-east-1.' }),
-  ),
-  access_key_id: Type.Optional(
-    Type.String({ secret: true, description: 'Without keys, the AWS SDK looks in its usual places.' }),
-  ),
-  secret_access_key: Type.Optional(Type.String({ secret: true, description: 'Goes with access_key_id.' })),
-  session_token: Type.Optional(Type.String({ secret: true, description: 'For temporary keys.' })),
-  profile: Type.Optional(Type.String({ description: 'A profile of the shared AWS configuration files.' })),
+  ...awsConnection.properties,
   kms_key_id: Type.Optional(
     Type.String({
       minLength: 1,
@@ -41,9 +27,6 @@ export const s3Connection = Type.Object({
       'x-tuning': true,
       description: 'A larger file is uploaded in parts of this size: at least 5MiB, and by default 8MiB.',
     }),
-  ),
-  timeout: Type.Optional(
-    durationOption({ 'x-tuning': true, description: 'The longest wait for the server. The default is 60s.' }),
   ),
 });
 
@@ -69,8 +52,7 @@ export const s3Storage: StorageSpec<typeof s3Connection> = {
       );
     if (connection.bucket?.includes('/'))
       context.problem(['$connection', 'bucket'], 'a bucket is a name with no slash', "put folders in the stage's path");
-    if (!connection.access_key_id !== !connection.secret_access_key)
-      context.problem(['$connection'], 'access_key_id and secret_access_key go together', 'set both, or neither');
+    planAws(context);
     if (connection.part_size !== undefined && parseSize(connection.part_size) < SMALLEST_PART)
       context.problem(['$connection', 'part_size'], 'S3 takes no part smaller than 5MiB', 'raise it');
   },

@@ -6,7 +6,8 @@ import type { ConnectionContext, JdfError } from '../../../sdk/index.js';
 import { inFolder } from '../paths.js';
 import { blocksOf } from '../transport.js';
 import type { FileEntry, Transport } from '../transport.js';
-import { createClient, explained, statusOf } from './client.js';
+import { s3Client, s3Failure } from './client.js';
+import { statusOf } from '../../aws/client.js';
 import type { S3Connection } from './storage.js';
 
 export type ObjectName = { readonly Bucket: string; readonly Key: string };
@@ -98,7 +99,7 @@ export class S3Transport implements Transport {
   }
 
   get #s3(): S3 {
-    return (this.#opened ??= createClient(this.#connection, this.#root));
+    return (this.#opened ??= s3Client(this.#connection, this.#root));
   }
 
   #object(path: string): ObjectName {
@@ -119,7 +120,7 @@ export class S3Transport implements Transport {
     try {
       return await request(this.#object(path));
     } catch (error) {
-      throw explained(error, `${action} ${path}`);
+      throw s3Failure(error, `${action} ${path}`);
     }
   }
 
@@ -180,7 +181,7 @@ export class S3Transport implements Transport {
       } catch (error) {
         if (statusOf(error) === 416) return;
         this.#call.abortSignal.throwIfAborted();
-        const failure = explained(error, `read ${path}`);
+        const failure = s3Failure(error, `read ${path}`);
         if (at === start || !(failure instanceof PassingError)) throw failure;
       }
     }
@@ -244,7 +245,7 @@ export class S3Transport implements Transport {
       await this.#s3.listObjectsV2({ Bucket, MaxKeys: 1 }, this.#call);
       return `bucket ${Bucket} can be listed`;
     } catch (error) {
-      throw explained(error, `list ${Bucket ?? 'the buckets'}`);
+      throw s3Failure(error, `list ${Bucket ?? 'the buckets'}`);
     }
   }
 

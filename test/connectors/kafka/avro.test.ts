@@ -1,9 +1,9 @@
 import avro from 'avsc';
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { avroReader } from '../../../connectors/kafka/avro/codec.ts';
-import { parseAvro } from '../../../connectors/kafka/avro/schema.ts';
-import { avroWriter } from '../../../connectors/kafka/avro/write.ts';
+import { avroReader } from '../../../kit/avro/codec.ts';
+import { parseAvro } from '../../../kit/avro/schema.ts';
+import { avroWriter } from '../../../kit/avro/write.ts';
 import { Registry } from '../../../connectors/kafka/registry.ts';
 import { DataError, stringifyJson } from '../../../sdk/index.ts';
 import { lacksKafka } from '../../services/kafka/cluster.ts';

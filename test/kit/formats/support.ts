@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -8,6 +9,7 @@ import { ZipFile } from 'yazl';
 import { fileDecoder, filesSchema, readFile, surveyFile } from '../../../kit/formats/read.js';
 import { assembleFile, fileEncoder } from '../../../kit/formats/write.js';
 import { Columns, Schema, textWriter } from '../../../sdk/index.js';
+import { lacks, SERVERS_FOLDER } from '../../services/server.ts';
 
 export const PUBLIC_DATA = fileURLToPath(new URL('../../../../shared/data', import.meta.url));
 
@@ -95,3 +97,7 @@ export async function zipOf(entries, options = {}) {
   zip.end();
   return buffer(zip.outputStream);
 }
+
+export const CHDB_MODULES = join(SERVERS_FOLDER, 'chdb/node_modules');
+
+export const lacksChdb = () => lacks(existsSync(CHDB_MODULES), 'chdb', 'npm install --prefix DIR chdb');

@@ -1,11 +1,13 @@
 // Fits values to an Avro schema. A value is converted as a column of the field's type would convert it, so none is rounded.
-import { DataError, ExactNumber, Invalid, stringifyJson, Timestamp, valueReader } from '../../../sdk/index.js';
-import type { Decimal } from '../../../sdk/index.js';
-import { asBuffer } from '../../../kit/index.js';
-import { isObject, PREFIX_LENGTH } from '../frames.js';
+import { DataError, ExactNumber, Invalid, stringifyJson, Timestamp, valueReader } from '../../sdk/index.js';
+import type { Decimal } from '../../sdk/index.js';
+import { asBuffer } from '../as-buffer.js';
 import { avroEncoder, avroReader } from './codec.js';
 import { columnTypeOf, isDecimal, isJsonText, MOST_DIGITS, timeTypeOf } from './schema.js';
 import type { AvroField, AvroType } from './schema.js';
+
+const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && [Object.prototype, null].includes(Object.getPrototypeOf(value));
 
 /** Gives what `avroEncoder` takes, or an `Invalid` that says why the value doesn't fit. */
 type Fit = (value: unknown) => unknown;
@@ -158,14 +160,15 @@ function compile(type: AvroType, scope: Scope): Fit {
   }
 }
 
-/** Writes a value as a registered message: a zero byte, the schema's id, and the value. */
-export function avroWriter(type: AvroType, schemaId: number): (value: unknown) => Buffer | Invalid {
+/** With a `schemaId` it writes a registered message: a zero byte, that id, and the value. */
+export function avroWriter(type: AvroType, schemaId?: number): (value: unknown) => Buffer | Invalid {
   const [fit, encode] = [compile(type, { records: new Map() }), avroEncoder(type)];
-  const prefix = Buffer.alloc(PREFIX_LENGTH);
-  prefix.writeUInt32BE(schemaId, 1);
+  const prefix = Buffer.alloc(5);
+  prefix.writeUInt32BE(schemaId ?? 0, 1);
   return (value) => {
     const fitted = fit(value);
-    return fitted instanceof Invalid ? fitted : Buffer.concat([prefix, encode(fitted)]);
+    if (fitted instanceof Invalid) return fitted;
+    return schemaId === undefined ? encode(fitted) : Buffer.concat([prefix, encode(fitted)]);
   };
 }
 
@@ -177,9 +180,9 @@ type Fields = Record<string, unknown>;
 function defaultReader(field: AvroField): () => unknown {
   if (field.default === null) return () => null;
   const alone: AvroType = { kind: 'record', name: field.name, fields: [field] };
-  const [bytes, read] = [avroWriter(alone, 0)({}), avroReader(alone)];
+  const [bytes, read] = [avroWriter(alone)({}), avroReader(alone)];
   if (bytes instanceof Invalid) throw new DataError(bytes.reason);
-  return () => (read(bytes, PREFIX_LENGTH) as Fields)[field.name];
+  return () => (read(bytes, 0) as Fields)[field.name];
 }
 
 /** Gives a record of `writer` the names that `reader` has for its fields, and the defaults of those that it lacks. */

@@ -1,6 +1,5 @@
-import { DataError, parseJson } from '../../../sdk/index.js';
-import type { Column, ColumnType, Json, JsonData, TypeName } from '../../../sdk/index.js';
-import type { RegisteredSchema } from '../registry.js';
+import { DataError, parseJson } from '../../sdk/index.js';
+import type { Column, ColumnType, Json, JsonData, TypeName } from '../../sdk/index.js';
 
 const PRIMITIVES = ['null', 'boolean', 'int', 'long', 'float', 'double', 'bytes', 'string'] as const;
 
@@ -44,8 +43,14 @@ interface Declaration extends Logical {
 const qualified = (name: string, namespace: string): string =>
   name.includes('.') || !namespace ? name : `${namespace}.${name}`;
 
-/** The registry has checked the schema already. */
-export function parseAvro({ text, references }: Pick<RegisteredSchema, 'text' | 'references'>): AvroType {
+/** `references` define the types that it names. Its writer or a registry has checked the schema already. */
+export function parseAvro({
+  text,
+  references = [],
+}: {
+  text: string;
+  references?: readonly { text: string }[];
+}): AvroType {
   const named = new Map<string, AvroType>();
 
   function define(declared: Declaration, outer: string, logical: Logical): AvroType {

@@ -3,8 +3,8 @@
 import { isUtf8 } from 'node:buffer';
 import { createRequire } from 'node:module';
 import avro from 'avsc';
-import { DataError, Decimal, ExactNumber, parseJson, rowBuilder, Timestamp } from '../../../sdk/index.js';
-import type { Value } from '../../../sdk/index.js';
+import { DataError, Decimal, ExactNumber, parseJson, rowBuilder, Timestamp } from '../../sdk/index.js';
+import type { Value } from '../../sdk/index.js';
 import { isDecimal, isJsonText, MOST_DIGITS, timeTypeOf } from './schema.js';
 import type { AvroType } from './schema.js';
 
@@ -207,18 +207,24 @@ function avscTypeOf(root: AvroType): avro.Type {
 export function avroReader(type: AvroType): (bytes: Buffer, start: number) => unknown {
   if (type.kind === 'bytes')
     return (bytes, start) => (isDecimal(type) ? decimalOf(bytes.subarray(start), type) : bytes.subarray(start));
+  const read = avroSequence(type);
+  return (bytes, start) => read(bytes, start, 1)[0];
+}
+
+/** Reads the `count` values that fill `bytes` from `start` on. */
+export function avroSequence(type: AvroType): (bytes: Buffer, start: number, count: number) => unknown[] {
   const reader = avscTypeOf(type) as unknown as Readable;
-  return (bytes, start) => {
-    const tap = new StrictTap(bytes, start);
-    let value: unknown;
+  return (bytes, start, count) => {
+    const [tap, values] = [new StrictTap(bytes, start), [] as unknown[]];
+    check(count <= bytes.length + MOST_EMPTY_ITEMS, 'it ends too soon');
     try {
-      value = reader._read(tap);
+      while (values.length < count) values.push(reader._read(tap));
     } catch (error) {
       throw error instanceof DataError ? error : new DataError((error as Error).message);
     }
     check(tap.pos <= bytes.length, 'it ends too soon');
     if (tap.pos < bytes.length) throw new DataError(`${bytes.length - tap.pos} bytes are left over`);
-    return value;
+    return values;
   };
 }
 

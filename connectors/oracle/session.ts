@@ -1,0 +1,243 @@
+import type oracledb from 'oracledb';
+import { ConfigError, DataError, JdfError, PassingError } from '../../sdk/index.js';
+import type { Piece } from '../../sdk/index.js';
+import {
+  boundText,
+  columnList,
+  quoteTable,
+  readPem,
+  render,
+  ROW_NUMBER,
+  rowRuns,
+  selectStatement,
+  Session,
+  sql,
+} from '../../kit/index.js';
+import type {
+  DriverResult,
+  Field,
+  Lines,
+  ListedTable,
+  Selection,
+  Settings,
+  Sql,
+  Table,
+  TableColumn,
+  TableName,
+} from '../../kit/index.js';
+import { driver } from './dialect.js';
+import { asText, boundValue, fromText, typeOf, typeOfBound } from './types.js';
+
+const RUN_SIZE = 2 ** 20;
+/** The longest value that is bound as text or bytes, and not as a LOB. */
+const LONGEST_PLAIN = 32_767;
+
+const LOST = /^(?:NJS-(?:003|50\d|51[0-8]|521)|ORA-0(?:0028|1012|1033|1034|1089|2396|311[34]|3135)|ORA-125\d\d)/;
+const TRANSIENT = /^ORA-(?:0(?:0018|0020|0054|0060|1555|4021|8177)|30006)/;
+const ABOUT_DATA = /^ORA-(?:0(?:0001|140[07]|1438|1722|18\d\d|229[0-2])|12899|30926)/;
+const MISTAKE = /^(?:ORA-(?:0(?:09\d\d|1017|1031|1045|1950)|2800[01]|12514|12505)|NJS-(?:116|138|518|519|533))/;
+
+function explain(error: unknown, { label }: Settings): Error {
+  if (error instanceof JdfError) return error;
+  const [message = ''] = (error as Error).message.split('\n');
+  const Kind = MISTAKE.test(message)
+    ? ConfigError
+    : LOST.test(message) || TRANSIENT.test(message)
+      ? PassingError
+      : ABOUT_DATA.test(message)
+        ? DataError
+        : JdfError;
+  return new Kind(`${label}: ${message}`, { cause: error });
+}
+
+function nativeOf({ dbTypeName: name = '', precision, scale = 0, byteSize }: oracledb.Metadata<unknown>): string {
+  if (name === 'NUMBER') return precision && scale !== -127 ? `NUMBER(${precision},${scale})` : name;
+  if (name.startsWith('TIMESTAMP')) return name.replace('TIMESTAMP', `TIMESTAMP(${precision ?? 9})`);
+  // National text has two bytes for each character.
+  return /CHAR|^RAW/.test(name) ? `${name}(${name.startsWith('N') ? byteSize! / 2 : byteSize})` : name;
+}
+
+/** The driver writes a fraction with no zero before its point. */
+const withZero = (text: string | null): string | null => text && text.replace(/^(-?)\./, '$10.');
+
+export class OracleSession extends Session {
+  readonly #oracle: typeof oracledb;
+  readonly #connection: oracledb.Connection;
+  readonly #options: oracledb.ExecuteOptions;
+  #rowNumber = 0;
+
+  private constructor(oracle: typeof oracledb, connection: oracledb.Connection, settings: Settings) {
+    super(settings, {
+      explain: (error) => explain(error, settings),
+      isFatal: (error) => LOST.test((error as Error).message),
+      end: async (cancel) => (cancel && (await connection.break().catch(() => {})), connection.close()),
+    });
+    this.#oracle = oracle;
+    this.#connection = connection;
+    const { DB_TYPE_NUMBER, DB_TYPE_CLOB, DB_TYPE_NCLOB, DB_TYPE_BLOB, STRING, BUFFER } = oracle;
+    const fetchTypeHandler = ({ dbType }: oracledb.Metadata<unknown>): oracledb.FetchTypeResponse | undefined => {
+      if (dbType === DB_TYPE_NUMBER) return { type: STRING, converter: withZero as never };
+      return dbType === DB_TYPE_CLOB || dbType === DB_TYPE_NCLOB
+        ? { type: STRING }
+        : dbType === DB_TYPE_BLOB
+          ? { type: BUFFER }
+          : undefined;
+    };
+    this.#options = { outFormat: oracle.OUT_FORMAT_ARRAY, autoCommit: false, fetchTypeHandler };
+  }
+
+  static async open(settings: Settings, signal: AbortSignal): Promise<Session> {
+    const { host, port = 1521, database = '', user, password, properties, tls, root, timezone } = settings;
+    if (!/^[\w.$#-]+$/.test(database))
+      throw new ConfigError(`${settings.label} names no service`, {
+        hint: 'write oracle://USER:PASSWORD@HOST:PORT/SERVICE',
+      });
+    const protocol = tls.mode === 'prefer' || tls.mode === 'disable' ? 'TCP' : 'TCPS';
+    const files = [tls.ca === 'system' ? undefined : tls.ca, tls.cert, tls.key].flatMap((path) =>
+      path ? readPem('wallet', path) : [],
+    );
+    const oracle = driver.load(root);
+    const connection = await oracle
+      .getConnection({
+        user,
+        password,
+        connectString: `(DESCRIPTION=(ADDRESS=(PROTOCOL=${protocol})(HOST=${host})(PORT=${port}))(CONNECT_DATA=(${properties.sid ? 'SID' : 'SERVICE_NAME'}=${database})))`,
+        walletContent: (await Promise.all(files)).join('\n') || undefined,
+        sslServerDNMatch: tls.mode === 'verify_full',
+        connectTimeout: Math.ceil(settings.connectTimeoutMs / 1000),
+        // Probes, each minute, whether the server is still there.
+        expireTime: 1,
+      })
+      .catch((error: unknown) => Promise.reject(explain(error, settings)));
+    const session = new OracleSession(oracle, connection, settings);
+    if (signal.aborted) await session.close();
+    await session.rows(`alter session set nls_numeric_characters = '.,' nls_calendar = gregorian nls_comp = binary nls_sort = binary
+      nls_length_semantics = byte time_zone = '${timezone.replaceAll("'", '')}'`);
+    return session;
+  }
+
+  #prepared(statement: Sql): [text: string, values: oracledb.BindParameters] {
+    const { text, values } = render(statement, (value, index) => fromText(`:${index + 1}`, typeOfBound(value)));
+    const bind = (val: string | Buffer | null): oracledb.BindParameter =>
+      typeof val === 'string' && Buffer.byteLength(val) > LONGEST_PLAIN
+        ? { val, type: this.#oracle.DB_TYPE_CLOB }
+        : { val };
+    return [text, values.map((value) => bind(boundValue(value.text, typeOfBound(value))))];
+  }
+
+  protected async execute(statement: Sql): Promise<DriverResult> {
+    const { rows = [], rowsAffected } = await this.#connection.execute<unknown[]>(
+      ...this.#prepared(statement),
+      this.#options,
+    );
+    return { rows, rowCount: rowsAffected };
+  }
+
+  async listTables(): Promise<ListedTable[]> {
+    const rows =
+      await this.rows(`select owner, object_name, object_type, sys_context('USERENV', 'CURRENT_SCHEMA') from all_objects
+      where object_type in ('TABLE', 'VIEW') and oracle_maintained = 'N' and secondary = 'N' and object_name not like 'BIN$%'`);
+    return rows.map(([schema, name, kind, own]) => ({
+      schema: schema!,
+      name: name!,
+      inDefaultSchema: schema === own,
+      isView: kind === 'VIEW',
+    }));
+  }
+
+  async describeTable({ schema, name }: TableName): Promise<Table> {
+    const isIt = sql`c.owner = ${boundText(schema!)} and c.table_name = ${boundText(name)}`;
+    const facts = await this.rows(
+      sql`select column_name, nullable, default_length, identity_column, virtual_column from all_tab_cols c where ${isIt}`,
+    );
+    const key = await this.rows(sql`select column_name from all_constraints c join all_cons_columns k
+      on k.owner = c.owner and k.constraint_name = c.constraint_name where ${isIt} and constraint_type = 'P' order by position`);
+    const children = await this.rows(sql`select f.table_name from all_constraints c join all_constraints f
+      on f.r_owner = c.owner and f.r_constraint_name = c.constraint_name where ${isIt} and f.delete_rule <> 'NO ACTION' and f.table_name <> c.table_name`);
+    const columns = (await this.describeQuery([`select * from ${quoteTable(this, { schema, name })}`])).map((field) => {
+      const [, nullable, fallback, identity, virtual] = facts.find(([column]) => column === field.name)!;
+      return {
+        ...field,
+        nullable: nullable === 'Y',
+        hasDefault: Number(fallback) > 0,
+        identity: identity === 'YES',
+        generated: virtual === 'YES',
+      };
+    });
+    return {
+      schema,
+      name,
+      columns,
+      key: key.map(([column]) => column!),
+      cascadesTo: children.map(([child]) => child!),
+    };
+  }
+
+  describeQuery(query: Sql): Promise<Field[]> {
+    return this.calls.run(async () => {
+      const { metaData = [] } = await this.#connection.execute(
+        ...this.#prepared(sql`select * from (${query}\n) q where 1 = 0`),
+      );
+      return metaData.map((column) => ({ ...typeOf(nativeOf(column)), name: column.name, nullable: true }));
+    });
+  }
+
+  override async beginRead(): Promise<undefined> {
+    await this.rows('set transaction read only');
+  }
+
+  async *#pages(statement: Sql, fetchArraySize: number): AsyncGenerator<unknown[][]> {
+    const { resultSet } = await this.#connection.execute<unknown[]>(...this.#prepared(statement), {
+      ...this.#options,
+      resultSet: true,
+      fetchArraySize,
+    });
+    for (let rows; (rows = await resultSet!.getRows(fetchArraySize)).length > 0;) yield rows;
+    await resultSet!.close();
+  }
+
+  stream(selection: Selection, fetchSize: number): AsyncIterable<Lines> {
+    return this.chunks(this.#pages(selectStatement(this, selection, asText), Math.min(fetchSize, 2000)), fetchSize);
+  }
+
+  async beginWrite({ schema }: TableName): Promise<void> {
+    const seconds = Math.ceil(this.settings.lockTimeoutMs / 1000);
+    await this.rows(
+      `lock table ${quoteTable(this, { schema, name: 'jdf_commits' })} in exclusive mode wait ${seconds}`,
+    );
+  }
+
+  /** Only a private temporary table, from 18c on, is made and dropped with no commit. */
+  async createStaging(_: Table, columns: readonly TableColumn[]): Promise<string> {
+    const name = this.nameStaging('ora$ptt_');
+    const definitions = columns.map((column) => `${this.quote(column.name)} ${column.native}, `).join('');
+    await this.rows(
+      `create private temporary table ${name} (${definitions}${ROW_NUMBER} NUMBER(18,0)) on commit drop definition`,
+    );
+    return name;
+  }
+
+  override async load(table: string, given: readonly TableColumn[], pieces: AsyncIterable<Piece>): Promise<number> {
+    const isNumbered = this.staging.includes(table);
+    const columns = isNumbered ? [...given, { ...typeOf('NUMBER'), name: ROW_NUMBER }] : given;
+    const insert = `insert into ${table} (${columnList(this, columns)}) values (${columns.map((column, at) => fromText(`:${at + 1}`, column)).join(', ')})`;
+    const { DB_TYPE_VARCHAR, DB_TYPE_RAW, DB_TYPE_CLOB, DB_TYPE_BLOB } = this.#oracle;
+    let taken = 0;
+    for await (const texts of rowRuns(pieces, RUN_SIZE, isNumbered ? () => ++this.#rowNumber : undefined)) {
+      const rows = texts.map((row) => row.map((text, at) => boundValue(text, columns[at]!)));
+      const bindDefs = columns.map(({ type }, at) => {
+        const maxSize = rows.reduce((most, row) => Math.max(most, Buffer.byteLength(row[at] ?? '')), 1);
+        if (maxSize > LONGEST_PLAIN) return { type: type === 'bytes' ? DB_TYPE_BLOB : DB_TYPE_CLOB };
+        return { type: type === 'bytes' ? DB_TYPE_RAW : DB_TYPE_VARCHAR, maxSize };
+      });
+      taken += (await this.calls.run(() => this.#connection.executeMany(insert, rows, { bindDefs, autoCommit: false })))
+        .rowsAffected!;
+    }
+    return taken;
+  }
+
+  override async commit(): Promise<void> {
+    this.staging.length = 0;
+    await this.calls.run(() => this.#connection.commit());
+  }
+}

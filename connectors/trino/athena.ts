@@ -1,0 +1,201 @@
+// Athena, which runs Trino's SQL. A query is started and waited for, and its result is read from the CSV file in S3.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type * as ClientAthena from '@aws-sdk/client-athena';
+import { ConfigError, DataError, JdfError, PassingError } from '../../sdk/index.js';
+import {
+  afterLineEnd,
+  awsFailure,
+  awsPackage,
+  awsSettings,
+  CsvSyntax,
+  escapeCell,
+  NULL_CELL,
+  s3Client,
+  s3Failure,
+  selectStatement,
+  sql,
+} from '../../kit/index.js';
+import type {
+  AwsConnection,
+  DialectSpec,
+  DriverResult,
+  Field,
+  Lines,
+  Selection,
+  Settings,
+  Sql,
+} from '../../kit/index.js';
+import { engine } from './dialect.js';
+import { EngineSession } from './engine-session.js';
+import { instantText, isNested, statementText, typeOf } from './types.js';
+
+const athenaPackage = awsPackage<typeof ClientAthena>('athena', 'Athena', '3.1178');
+const CSV = new CsvSyntax({ delimiter: ',', quote: '"' });
+const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [50, 1000];
+
+const connectionOf = ({ host, user, password, properties }: Settings): AwsConnection => ({
+  region: host,
+  endpoint: properties.endpoint,
+  profile: properties.profile,
+  access_key_id: user,
+  secret_access_key: password,
+  session_token: properties.session_token,
+});
+
+/** The file spells these in a way that can't be read back, or cuts them to milliseconds. */
+function asText(column: string, { type, native }: Field): string | undefined {
+  if (isNested(native)) return `json_format(cast(${column} as json))`;
+  if (type === 'timestamp') return instantText(column);
+  return type === 'datetime' || type === 'time' ? `cast(${column} as varchar)` : undefined;
+}
+
+function nativeOf({ Type, Precision, Scale }: ClientAthena.ColumnInfo): string {
+  return Type === 'decimal'
+    ? `decimal(${Precision},${Scale})`
+    : Type === 'float'
+      ? 'real'
+      : Type!.replace(/^time(?:stamp)?/, '$&(9)');
+}
+
+function failureOf({ Status: status }: ClientAthena.QueryExecution, label: string): JdfError {
+  const text = `${label}: ${status!.StateChangeReason ?? 'the query was cancelled'}`;
+  if (status!.AthenaError?.Retryable || status!.State === 'CANCELLED') return new PassingError(text);
+  return new (status!.AthenaError?.ErrorCategory === 2 ? ConfigError : JdfError)(text);
+}
+
+class AthenaSession extends EngineSession {
+  protected readonly schema: string | undefined;
+  readonly #athena: ClientAthena.Athena;
+  readonly #s3: ReturnType<typeof s3Client>;
+  readonly #closed = new AbortController();
+  #running: string | undefined;
+
+  constructor(settings: Settings) {
+    super(settings, {
+      end: () => this.#end(),
+      explain: (error) => awsFailure(error, `query ${settings.label}`) as Error,
+    });
+    const connection = connectionOf(settings);
+    this.schema = settings.database?.toLowerCase();
+    this.#athena = new (athenaPackage.load(settings.root).Athena)(awsSettings(connection));
+    this.#s3 = s3Client(
+      { ...connection, endpoint: settings.properties.s3_endpoint ?? connection.endpoint },
+      settings.root,
+    );
+  }
+
+  async #run(statement: Sql): Promise<ClientAthena.QueryExecution> {
+    const [{ database, properties, label }, options] = [this.settings, { abortSignal: this.#closed.signal }];
+    const request = {
+      QueryString: statementText(statement),
+      // The SDK may send it again.
+      ClientRequestToken: randomUUID(),
+      QueryExecutionContext: { Database: database, Catalog: properties.catalog },
+      WorkGroup: properties.workgroup,
+      ResultConfiguration: properties.output === undefined ? undefined : { OutputLocation: properties.output },
+    };
+    const { QueryExecutionId } = await this.#athena.startQueryExecution(request, options).catch((error: Error) => {
+      throw error.name === 'InvalidRequestException' ? new ConfigError(`${label}: ${error.message}`) : error;
+    });
+    this.#running = QueryExecutionId;
+    for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+      const execution = (await this.#athena.getQueryExecution({ QueryExecutionId }, options)).QueryExecution!;
+      const state = execution.Status!.State;
+      if (state === 'QUEUED' || state === 'RUNNING') await sleep(pause, undefined, { signal: options.abortSignal });
+      else {
+        this.#running = undefined;
+        if (state === 'SUCCEEDED') return execution;
+        throw failureOf(execution, label);
+      }
+    }
+  }
+
+  /** The file quotes every value, so an empty field with no quotes is NULL. */
+  async *#pages(statement: Sql): AsyncGenerator<(string | null)[][]> {
+    const location = (await this.#run(statement)).ResultConfiguration?.OutputLocation ?? '';
+    const [, Bucket, Key] = /^s3:\/\/([^/]+)\/(.+)$/s.exec(location) ?? [];
+    if (!Bucket)
+      throw new ConfigError(`${this.settings.label} keeps its results to itself`, {
+        hint: 'add output=s3://BUCKET/FOLDER/ to the url, or use another workgroup',
+      });
+    let [text, isHeader] = ['', true];
+    try {
+      const { Body } = await this.#s3.getObject({ Bucket, Key }, { abortSignal: this.#closed.signal });
+      for await (const bytes of Body as AsyncIterable<Buffer>) {
+        text += bytes.toString('latin1');
+        const rows: (string | null)[][] = [];
+        let at = 0;
+        for (
+          let record;
+          (record = CSV.split(text, at)).end < text.length;
+          at = afterLineEnd(text, record.end), isHeader = false
+        )
+          if (!isHeader) rows.push(record.fields.map((field, index) => (record!.quoted[index] ? field : null)));
+        text = text.slice(at);
+        yield rows;
+      }
+    } catch (error) {
+      throw s3Failure(error, `read ${location}`);
+    }
+    if (text !== '') throw new DataError(`${location} ends inside a row`);
+  }
+
+  protected async execute(statement: Sql): Promise<DriverResult> {
+    const rows: (string | null)[][] = [];
+    for await (const page of this.#pages(statement)) rows.push(...page);
+    return { rows };
+  }
+
+  describeQuery(query: Sql): Promise<Field[]> {
+    return this.calls.run(async () => {
+      const { QueryExecutionId } = await this.#run(sql`select * from (${query}\n) q limit 0`);
+      const { ResultSet: result } = await this.#athena.getQueryResults({ QueryExecutionId, MaxResults: 1 });
+      return result!.ResultSetMetadata!.ColumnInfo!.map((column) => ({
+        ...typeOf(nativeOf(column)),
+        name: column.Name!,
+        nullable: true,
+      }));
+    });
+  }
+
+  stream(selection: Selection, fetchSize: number): AsyncIterable<Lines> {
+    const writers = selection.fields.map(({ type }): ((text: string) => string) => {
+      if (type === 'bytes') return (text) => `\\x${text.replaceAll(' ', '')}`;
+      return type === 'boolean' ? (text) => text[0]! : escapeCell;
+    });
+    const lineOf = (row: readonly (string | null)[]): string =>
+      row.map((text, at) => (text === null ? NULL_CELL : writers[at]!(text))).join('\t');
+    return this.chunks(this.#pages(selectStatement(this, selection, asText)), fetchSize, lineOf);
+  }
+
+  async createStaging(): Promise<never> {
+    throw new ConfigError(REFUSAL[0], { hint: REFUSAL[1] });
+  }
+
+  async #end(): Promise<void> {
+    this.#closed.abort();
+    if (this.#running) await this.#athena.stopQueryExecution({ QueryExecutionId: this.#running }).catch(() => {});
+    this.#athena.destroy();
+    this.#s3.destroy();
+  }
+}
+
+const REFUSAL = [
+  'Athena is only read, since a failed INSERT can leave rows behind',
+  'write Parquet with an s3 sink, or load Iceberg through Trino',
+] as const;
+
+export const athena: DialectSpec = {
+  ...engine,
+  name: 'athena',
+  title: 'Athena',
+  driver: athenaPackage,
+  writing: { refusal: REFUSAL },
+  dataset: ({ host, database, properties }) => ({
+    namespace: `awsathena://athena.${host}.amazonaws.com`,
+    database: properties.catalog ?? 'awsdatacatalog',
+    defaultSchema: database,
+  }),
+  connect: async (settings) => new AthenaSession(settings),
+};

@@ -1,0 +1,160 @@
+import { cpSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { checkConnector } from '../../../testing/index.ts';
+import { CHDB_MODULES, lacksChdb } from '../../kit/formats/support.ts';
+import { startAthena } from '../../services/athena.ts';
+import { lacksMinio, startMinio } from '../../services/minio.ts';
+import { lacksTrino, startTrino } from '../../services/trino.ts';
+import { expectCrashesToChangeNothing } from '../../support/crash-matrix.ts';
+import { answer, startHttp } from '../../support/http-server.ts';
+import { APPENDED, copyJob, EDGES, failuresIn, IN, jsonl, OUT, roundTrip, typedIn } from '../copy-jobs.ts';
+import { jdbcSink, jdbcSource } from './jdbc.ts';
+
+const ITEMS = typedIn({ id: 'int', Name: 'string?' });
+const ODD = `select 9223372036854775807 as big, timestamp '2024-01-01 23:59:59.999999999' as wall, nan() as ratio, x'00ff' as bytes,
+  timestamp '2024-11-03 06:30:00 UTC' at time zone 'America/New_York' as at, cast(row(1.50, array['a']) as row(d decimal(3,2), l array(varchar))) as inner_row,
+  '' as empty, cast(null as varchar) as missing`;
+const ODD_LINE =
+  '{"big":9223372036854775807,"wall":"2024-01-01T23:59:59.999999999","ratio":"NaN","bytes":"AP8=","at":"2024-11-03T06:30:00Z",' +
+  '"inner_row":{"d":1.5,"l":["a"]},"empty":"","missing":null}';
+
+describe.skipIf(lacksTrino())('Trino', { timeout: 240_000 }, () => {
+  let [trino, tables] = [undefined, 0];
+  beforeAll(async () => {
+    trino = await startTrino();
+    await trino.run('create schema iceberg.shop');
+  }, 300_000);
+  afterAll(() => trino?.stop());
+  const table = (options, url = trino.url('iceberg/shop')) => ({ connector: 'jdbc', connection: { url }, options });
+  const held = async (name) =>
+    (await trino.run(`select * from iceberg.shop.${name}`)).map((row) => row.join(' ')).toSorted();
+
+  test('it conforms', async () => {
+    const options = ({ name }) => ({ table: name });
+    const suite = {
+      source: jdbcSource,
+      sink: jdbcSink,
+      sourceOptions: options,
+      sinkOptions: options,
+      timeoutMs: 60_000,
+    };
+    expect(
+      failuresIn(await checkConnector({ ...suite, connection: { url: trino.url('memory/default') }, rows: 1200 })),
+    ).toEqual([]);
+  });
+
+  test('every value comes back from Iceberg as it left, and a query keeps its digits and its order', async () => {
+    const [back, plain] = await roundTrip({ url: trino.url('iceberg/shop') });
+    expect(back).toEqual(plain);
+    const job = copyJob(table({ query: ODD }), OUT, { job: { timezone: 'Asia/Tokyo' } });
+    await job.load();
+    expect(job.lines().map((line) => line.replace('1.50', '1.5'))).toEqual([ODD_LINE]);
+    const query =
+      'select name, now() as at from tpch.tiny.nation where nationkey < :most or name = :name order by name desc';
+    const ordered = copyJob(table({ query }), OUT);
+    await ordered.load(undefined, '--param', 'most=3', '--param', "name=' or ''='");
+    expect(ordered.rows().map(({ name }) => name)).toEqual(['BRAZIL', 'ARGENTINA', 'ALGERIA']);
+  });
+
+  test.each([
+    [{ mode: 'replace' }, ['2 c', '2 d', '3 e']],
+    [{ mode: 'delete_insert', where: 'id > 0 and id <> 1' }, undefined],
+    [{ primary_key: ['id'] }, ['1 a', '2 d', '3 e']],
+    [{ mode: 'mirror', primary_key: ['id'] }, ['2 d', '3 e']],
+  ])('it writes Iceberg with %j, in one snapshot', async (options, expected = ['1 a', '2 c', '2 d', '3 e']) => {
+    const name = `items_${++tables}`;
+    await trino.run(
+      `create table iceberg.shop.${name} as select * from (values (bigint '1', varchar 'a'), (2, 'b')) t (id, name)`,
+    );
+    const job = copyJob(ITEMS, table({ table: name, ...options }));
+    await job.load([
+      { id: 2, Name: 'c' },
+      { id: 2, Name: 'd' },
+      { id: 3, Name: 'e' },
+    ]);
+    expect(await held(name)).toEqual(expected);
+    expect(await trino.run(`select count(*) from iceberg.shop."${name}$snapshots"`)).toEqual([[2]]);
+    if (options.mode === 'mirror') expect(await job.jdfHere(['verify', 'job.yaml'])).toMatchObject({ code: 0 });
+  });
+
+  test('an append is exactly once, leaves no staging table, and is read by a cursor', async () => {
+    let name;
+    function setUp() {
+      const own = (name = `Items_${++tables}`);
+      return {
+        project: copyJob(ITEMS, table({ table: own }), { files: { 'in.jsonl': jsonl([{ id: 1, Name: 'a' }]) } }),
+        readTarget: () => held(own),
+      };
+    }
+    expect((await expectCrashesToChangeNothing(setUp, ['progress-saved', 'sink-published'])).target).toEqual(['1 a']);
+    expect(await trino.run("show tables from iceberg.shop like 'jdf%'")).toEqual([]);
+    const reading = copyJob(table({ table: name, incremental: { cursor: 'id' } }), APPENDED);
+    await reading.load();
+    await copyJob(IN, table({ table: name, on_schema_change: 'evolve' })).load([{ id: 2, Late: true }]);
+    expect((await reading.load()).read.rows_out).toBe(1);
+    expect(await held(name)).toEqual(['1 a ', '2  true']);
+  });
+
+  test('a busy server is asked again, and a mistake or a mode that the catalog lacks is named', async () => {
+    let calls = 0;
+    const proxy = await startHttp(async ({ text, headers }) => {
+      if (++calls % 2 === 1) return answer(503, '');
+      const own = Object.entries(headers).filter(([name]) => name.startsWith('x-trino'));
+      return (await fetch(`${trino.address}/v1/statement`, { method: 'POST', body: text, headers: own })).json();
+    });
+    expect(
+      (await copyJob(table({ table: 'nation' }, `${proxy.url.replace('http', 'trino')}/tpch/tiny`), OUT).load()).read
+        .rows_out,
+    ).toBe(25);
+    expect(await copyJob(table({ query: 'select nope' }), OUT).tryTo()).toMatchObject({
+      code: 78,
+      stderr: expect.stringContaining('nope'),
+    });
+    const job = copyJob(ITEMS, table({ table: 'keyed', primary_key: ['id'] }, trino.url('memory/default')), {
+      files: { 'in.jsonl': '{"id":1}' },
+    });
+    expect(await job.tryTo()).toMatchObject({ code: 78, stderr: expect.stringContaining('this catalog') });
+  });
+
+  test.skipIf(lacksMinio())('Athena gives the same values, from its results in S3', async () => {
+    const s3 = await startMinio();
+    try {
+      const athena = await startAthena(trino, s3.client, 'tpch');
+      const { endpoint, access_key_id: id, secret_access_key: key } = s3.connection;
+      const url = `athena://${id}:${key}@us-east-1/tiny?endpoint=${athena.url}&s3_endpoint=${endpoint}`;
+      const job = copyJob(table({ query: ODD }, url), OUT);
+      await job.load();
+      expect(job.lines().map((line) => line.replace('1.50', '1.5'))).toEqual([ODD_LINE]);
+      const orders = copyJob(table({ table: 'orders', incremental: { cursor: 'orderkey' } }, url), APPENDED);
+      expect([(await orders.load()).read.rows_out, (await orders.load()).read.rows_out]).toEqual([15_000, 0]);
+      expect(await copyJob(table({ query: 'select nope' }, url), OUT).tryTo()).toMatchObject({ code: 78 });
+      expect((await copyJob(ITEMS, table({ table: 't' }, url)).tryTo()).stderr).toContain('Athena is only read');
+    } finally {
+      await s3.stop();
+    }
+  });
+
+  test.skipIf(lacksChdb()).each(['orc', 'avro'])(
+    'it reads the %s files that jdf writes, and jdf reads its',
+    async (format) => {
+      const { bytes: _, at: __, wall: ___, ...columns } = EDGES.columns;
+      const lines = EDGES.lines.map((line) => line.replace('9999', '2199'));
+      const file = (path) => ({ connector: 'file', options: { path, format } });
+      const withChdb = (job) => (symlinkSync(CHDB_MODULES, job.path('node_modules')), job);
+      const [plain, writing] = [OUT, file('a')].map((to) => withChdb(copyJob(typedIn(columns), to)));
+      for (const job of [plain, writing]) await job.load(lines);
+      mkdirSync(trino.path(format));
+      cpSync(writing.path('a'), trino.path(`${format}/a`));
+      await trino.run('create schema if not exists hive.files');
+      await trino.run(`create table hive.files.from_${format} (id bigint, big bigint, exact decimal(30,10), ratio double, text varchar, day date, flag boolean)
+      with (format = '${format}', external_location = 'file://${trino.path(format)}')`);
+      await trino.run(
+        `create table hive.files.to_${format} with (format = '${format}') as select * from hive.files.from_${format}`,
+      );
+      const [written] = readdirSync(trino.path(`lake/files/to_${format}`)).filter((name) => !name.startsWith('.'));
+      const reading = withChdb(copyJob(file(trino.path(`lake/files/to_${format}/${written}`)), OUT));
+      await reading.load();
+      expect(reading.lines()).toEqual(plain.lines());
+    },
+  );
+});

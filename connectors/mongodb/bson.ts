@@ -20,6 +20,7 @@ export const TYPE = {
 } as const;
 
 const UUID_SUBTYPE = 4;
+const [QUOTE, BACKSLASH] = [0x22, 0x5c];
 
 /** A value, or a field with its name. */
 export interface Element {
@@ -94,18 +95,22 @@ function decimalJson(bytes: Buffer, at: number): string {
   );
 }
 
-function textAt(bytes: Buffer, start: number, end: number): string {
+/** `latin` has a character for each of the bytes. A slice of it costs much less than decoding each name and string. */
+function textAt(bytes: Buffer, latin: string, start: number, end: number): string {
+  let at = start;
+  for (let byte; at < end && (byte = bytes[at]!) >= 0x20 && byte < 0x80 && byte !== QUOTE && byte !== BACKSLASH;) at++;
+  if (at === end) return `"${latin.slice(start, end)}"`;
   const text = bytes.toString('utf8', start, end);
   if (text.includes('\uFFFD') && !isUtf8(bytes.subarray(start, end))) throw new DataError('a string is not UTF-8');
   return JSON.stringify(text);
 }
 
-function valueJson(type: number, bytes: Buffer, at: number, end: number): string {
+function valueJson(type: number, bytes: Buffer, latin: string, at: number, end: number): string {
   switch (type) {
     case TYPE.string:
     case 13:
     case 14:
-      return textAt(bytes, at + 4, end - 1);
+      return textAt(bytes, latin, at + 4, end - 1);
     case TYPE.int:
       return String(bytes.readInt32LE(at));
     case TYPE.long:
@@ -126,7 +131,7 @@ function valueJson(type: number, bytes: Buffer, at: number, end: number): string
     }
     case TYPE.object:
     case TYPE.array:
-      return jsonOf(bytes, at, type === TYPE.array);
+      return membersJson(bytes, latin, at, type === TYPE.array);
     case TYPE.binData:
       return bytes[at + 4] === UUID_SUBTYPE
         ? `"${bytes.toString('hex', at + 5, end).replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-')}"`
@@ -143,20 +148,28 @@ function valueJson(type: number, bytes: Buffer, at: number, end: number): string
   }
 }
 
-export const elementJson = ({ type, bytes }: Element): string => valueJson(type, bytes, 0, bytes.length);
+export const elementJson = ({ type, bytes }: Element): string =>
+  valueJson(type, bytes, bytes.toString('latin1'), 0, bytes.length);
 
 export const isUuid = ({ type, bytes }: Element): boolean => type === TYPE.binData && bytes[4] === UUID_SUBTYPE;
 
-/** The document at `start`, with every digit. `id` gives the JSON of its `_id`. */
-export function jsonOf(bytes: Buffer, start = 0, isArray = false, id?: (element: Element) => string): string {
+type IdWriter = (element: Element) => string;
+
+/** The document, with every digit. `id` gives the JSON of its `_id`. */
+export const jsonOf = (bytes: Buffer, id?: IdWriter): string =>
+  membersJson(bytes, bytes.toString('latin1'), 0, false, id);
+
+function membersJson(bytes: Buffer, latin: string, start: number, isArray: boolean, id?: IdWriter): string {
   let text = '';
   for (let at = start + 4, type; (type = bytes[at]!) !== 0;) {
     let from = at + 1;
     while (bytes[from++] !== 0);
     const end = from + sizeOf(type, bytes, from);
-    const name = isArray ? '' : `${textAt(bytes, at + 1, from - 1)}:`;
+    const name = isArray ? '' : `${textAt(bytes, latin, at + 1, from - 1)}:`;
     const value =
-      id && name === '"_id":' ? id({ type, bytes: bytes.subarray(from, end) }) : valueJson(type, bytes, from, end);
+      id && name === '"_id":'
+        ? id({ type, bytes: bytes.subarray(from, end) })
+        : valueJson(type, bytes, latin, from, end);
     text += text === '' ? name + value : `,${name}${value}`;
     at = end;
   }

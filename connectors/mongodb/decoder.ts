@@ -58,7 +58,7 @@ export function bsonDecoder(context: DecoderContext<unknown>): Decoder {
       });
       let row: Row | Invalid | undefined;
       try {
-        const json = jsonOf(document, 0, false, id);
+        const json = jsonOf(document, id);
         if (copied.length > 0) row = copyOf(document, json);
         else lines.push(json);
       } catch (error) {

@@ -9,7 +9,8 @@ import type { BsonLayout } from './decoder.js';
 import { idGroups, idRange, idWriter } from './ids.js';
 
 const SAMPLE = 1000;
-const BATCH = 10_000;
+/** Larger batches outlive the young generation, and cost more in garbage collection than they save in round trips. */
+const BATCH = 1000;
 
 export async function requireCollection(link: Link, name: string): Promise<void> {
   if ((await link.collections(name)).length > 0) return;
@@ -76,7 +77,7 @@ export async function schemaOf(link: Link, name: string, filter?: Document): Pro
       if (field.type !== TYPE.null) types.set(field.name, (types.get(field.name) ?? new Set()).add(type));
     }
     try {
-      return jsonOf(document, 0, false, id);
+      return jsonOf(document, id);
     } catch {
       // The read rejects it.
       return [];

@@ -16,6 +16,7 @@ export const host: RunHost & ValidationHost = {
   loadKit: () => import('jdf/kit'),
   laneFile: createRequire(import.meta.url).resolve('#threads/lane.thread'),
   formatFile: createRequire(import.meta.url).resolve('#threads/format.thread'),
+  runSql: async (...hook) => (await import('./sql-hook.js')).runSql(...hook),
   localStorage: 'file',
   storages: {
     file: async () => (await import('../connectors/file/index.js')).localStorage,

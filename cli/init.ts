@@ -70,7 +70,7 @@ function createProject(root: string): { created: string[]; kept: string[] } {
       (name) =>
         [name, (file: string) => writeFileSync(file, readFileSync(join(example, name)), { flag: 'wx' })] as const,
     ),
-    ['.gitignore', (file) => writeFileSync(file, '.jdf/\ndata/\nnode_modules/\n', { flag: 'wx' })],
+    ['.gitignore', (file) => writeFileSync(file, '.env\n.jdf/\ndata/\nnode_modules/\n', { flag: 'wx' })],
     ['data/shop.db', writeSampleOrders],
   ]);
 

@@ -2,6 +2,7 @@
 import { Argument, Command, CommanderError, Option } from 'commander';
 import { EXIT_CODES, JDF_VERSION, SHOWN_STATUSES, toFault } from '../engine/index.js';
 import { BUILTIN_FORMATS } from '../kit/formats/registry.js';
+import { applyEnvironment } from './environment.js';
 import { startHiding } from './known-secrets.js';
 import {
   addHostName,
@@ -41,6 +42,10 @@ const ON_JOB: Shared = ['param', 'json'];
 function add(parent: Command, name: string, shared: Shared, description: string): Command {
   const command = parent.command(name).description(description);
   for (const option of shared) command.addOption(SHARED[option]());
+  if (shared.includes('project') || shared.includes('param') || name === 'copy')
+    command
+      .option('--profile <name>', 'lay conf/NAME.yaml over conf/base.yaml, with state of its own', parseText)
+      .option('--env-file <file>', "read variables from this file, over those of the project's .env");
   return command;
 }
 
@@ -53,7 +58,7 @@ const lazy =
 function addJobCommands(jdf: Command): void {
   add(jdf, 'submit', ['param', 'quiet', 'log'], 'run jobs, or resume the unfinished run with these parameters')
     .alias('run')
-    .argument('<job...>', "job files; one's failure doesn't stop the others")
+    .argument('<job...>', 'job files or folders; a failure stops only the jobs that need that one')
     .option('--fresh', 'start again instead of resuming')
     .option(
       '--table <name>',
@@ -69,14 +74,29 @@ function addJobCommands(jdf: Command): void {
     // A server that was started before an upgrade still passes this name.
     .addOption(new Option('--firing <id>', 'the trigger event that jdf serve starts the run for').hideHelp())
     .action(lazy('submit', () => import('./submit.js')));
+  add(jdf, 'copy', ['json', 'quiet', 'log'], 'copy a file, tables or a query, with no job file')
+    .argument('<from>', "a path, a database's URL, or the name of a connection")
+    .argument('<to>', 'the same; a folder gets a CSV file for each table')
+    .addOption(
+      new Option('--table <name>', 'a table to read, or a pattern with *; may be repeated')
+        .argParser(repeated)
+        .conflicts('query'),
+    )
+    .option('--to-table <name>', "the table to write; by default, the source's name")
+    .option('--query <sql>', 'a SELECT statement to read')
+    .option('--mode <mode>', "the sink's mode, such as append, replace, upsert or mirror")
+    .option('--cursor <column>', 'copy only the rows that are new by this column since the last copy')
+    .option('--append-again', 'append even what the target has from an earlier copy')
+    .option('--print-job', 'print the job as YAML, with no password, and copy nothing')
+    .action(lazy('copy', () => import('./copy.js')));
   add(jdf, 'validate', ['param'], 'report every problem of a job at once, without running it')
-    .argument('<job...>', 'job files')
+    .argument('[job...]', 'job files, or folders, whose jobs need no secret and no parameter; by default, conf/jobs')
     .option('--connect', 'also check the real sources and targets; nothing is written')
     .option('--no-catalog', 'do not check the job against the tables of the catalog')
     .option('--json', 'print one line of JSON for each job')
     .action(lazy('validate', () => import('./validate.js')));
   add(jdf, 'plan', ON_JOB, "show a job's graph, columns, lanes, memory and guarantees")
-    .argument('<job>', 'a job file')
+    .argument('<job>', 'a job file, or a folder for the graph of its jobs')
     .addOption(new Option('--format <format>', 'how to draw it').choices(['text', 'mermaid']).default('text'))
     .option('--mermaid', 'short for --format mermaid')
     .action(lazy('showPlan', () => import('./validate.js')));
@@ -97,7 +117,7 @@ function addJobCommands(jdf: Command): void {
     [...ON_PROJECT, 'param', 'quiet', 'log'],
     'run a job once for each day of a range; watermarks are left alone',
   )
-    .argument('<job>', JOB)
+    .argument('<job...>', `${JOB}; or several, or a folder`)
     .requiredOption('--param-range <NAME=FROM..TO>', 'the parameter and its dates, both included', parseRange)
     .option('--step <interval>', 'the distance between dates: a count of d, w or mo', '1d')
     .option('--fresh', 'also repeat the dates that an earlier backfill has done')
@@ -326,8 +346,11 @@ export function createProgram(): Command {
 /** Runs the command that `args` name, and sets `process.exitCode`. Never throws. */
 export async function runCommand(args: readonly string[]): Promise<void> {
   startHiding();
+  let restore: (() => void) | undefined;
   try {
-    await createProgram().parseAsync(args, { from: 'user' });
+    await createProgram()
+      .hook('preAction', (_, command) => void (restore = applyEnvironment(command)))
+      .parseAsync(args, { from: 'user' });
   } catch (error) {
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : WRONG_USAGE;
     else {
@@ -336,4 +359,5 @@ export async function runCommand(args: readonly string[]): Promise<void> {
       process.exitCode = EXIT_CODES[fault.kind];
     }
   }
+  restore?.();
 }

@@ -1,12 +1,12 @@
-import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { FaultError, formatProblem, isUnbounded, runJob } from '../engine/index.js';
+import { FaultError, findJobs, formatProblem, isFolder, isUnbounded, loadGraph, runJob } from '../engine/index.js';
 import type { RunRequest, RunResult } from '../engine/index.js';
 import { host } from './host.js';
 import { Interrupt } from './interrupt.js';
 import type { JobOptions, LogOptions } from './options.js';
 import { print, printJson, printResult, worstExitCode } from './output.js';
 import { createNarrator, resultStream } from './report/narrator.js';
+import { runGraph } from './run-graph.js';
 import { formatSummary, resultJson } from './report/run-report.js';
 
 export interface Reporting extends LogOptions {
@@ -62,6 +62,7 @@ export async function runAndReport(
   }
   if (json) printJson(resultJson(result), results);
   else if (result.runId !== null) printResult(result, formatSummary, results);
+  else if (result.exitCode === 0) print(`${result.job} succeeded`, results);
   narrator.end(result);
   return result;
 }
@@ -95,21 +96,18 @@ export async function submit(files: readonly string[], options: SubmitOptions, c
   if (options.table && cluster) command.error("error: option '--table' can't be used with '--cluster'");
   const where = cluster ? await onCluster(detach) : { interrupt: new Interrupt() };
   const { interrupt } = where;
-  const codes: number[] = [];
-  // Shell globs may overlap, and a second run of a job that appends would double its rows.
-  for (const file of new Map(files.map((each) => [resolve(each), each])).values()) {
-    if (interrupt.signal.aborted || interrupt.stopSignal.aborted) break;
-    const reporting = { ...where, json, quiet, logFormat };
-    const request = {
-      params: param,
-      tables: options.table,
-      fresh,
-      reload,
-      appendAgain,
-      untilIdle,
-      triggerEvent: firing,
-    };
-    codes.push((await runAndReport(file, request, reporting)).exitCode);
-  }
+  const request = { tables: options.table, fresh, reload, appendAgain, untilIdle, triggerEvent: firing };
+  const graph = await loadGraph(await findJobs(files));
+  const isOrdered = graph.some(({ after }) => after.length > 0);
+  if (detach && isOrdered) command.error("error: option '--detach' can't be used with jobs that need each other");
+  const codes = await runGraph(graph, {
+    params: param ?? {},
+    sideBySide: graph.length > 1 && (files.some(isFolder) || graph.some(({ job }) => job?.needs.length)),
+    goesOn: !fresh && !reload && !appendAgain,
+    json,
+    isStopped: () => interrupt.signal.aborted || interrupt.stopSignal.aborted,
+    run: async ({ file }, params) =>
+      (await runAndReport(file, { ...request, params }, { ...where, json, quiet, logFormat })).exitCode,
+  });
   process.exitCode = interrupt.exitCode ?? worstExitCode(codes);
 }

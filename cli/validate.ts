@@ -1,7 +1,18 @@
 // `jdf validate` and `jdf plan`, which examine a job without running it.
-import { dirname, relative } from 'node:path';
-import { describePlan, examineJob, EXIT_CODES, findRoot, mirrorChoices } from '../engine/index.js';
-import type { MirrorChoice, PlanDescription, Problem, StageDescription } from '../engine/index.js';
+import { dirname, join, relative } from 'node:path';
+import {
+  checkNeeds,
+  describePlan,
+  Diagnostics,
+  examineJob,
+  EXIT_CODES,
+  findJobs,
+  findRoot,
+  isFolder,
+  loadGraph,
+  mirrorChoices,
+} from '../engine/index.js';
+import type { GraphJob, Job, MirrorChoice, PlanDescription, Problem, StageDescription } from '../engine/index.js';
 import { counted, formatDuration, formatSize, formatTable } from './format.js';
 import { host } from './host.js';
 import type { JobOptions } from './options.js';
@@ -19,15 +30,53 @@ function installCommand(root: string, problems: readonly Problem[]): string {
   return `npm install ${prefix}${[...new Set(problems.flatMap(packagesOf))].toSorted().join(' ')}`;
 }
 
+/** What is wrong between the jobs: a need that no job meets, and a name that two have. Throws for a circle. */
+async function problemsAmong(jobs: readonly (Job | undefined)[]): Promise<(readonly Problem[])[]> {
+  const known = jobs.filter((job) => job !== undefined);
+  const folders = known
+    .flatMap(({ needs, project }) => (needs.length > 0 ? join(project.root, 'conf/jobs') : []))
+    .filter(isFolder);
+  const graph = known.some(({ needs }) => needs.length > 0)
+    ? await loadGraph(await findJobs([...known.map(({ file }) => file), ...new Set(folders)]))
+    : [];
+  return jobs.map((job) => {
+    const diagnostics = new Diagnostics();
+    if (job)
+      checkNeeds(
+        job,
+        graph.map(({ name }) => name),
+        diagnostics,
+      );
+    const first = known.find(({ name, project }) => name === job?.name && project.root === job.project.root);
+    if (job && first !== job)
+      diagnostics.report(
+        'warning',
+        job.place.at('job', 'name'),
+        `${relative('.', first!.file)} has the same name, and so the same state`,
+        'give each job its own',
+      );
+    return diagnostics.problems;
+  });
+}
+
 export async function validate(
-  files: readonly string[],
+  given: readonly string[],
   { param, connect, catalog, json }: JobOptions & { readonly connect?: boolean; readonly catalog: boolean },
 ): Promise<void> {
-  const results = [];
+  const paths = given.length > 0 ? given : [relative('.', join(findRoot('.'), 'conf/jobs')) || '.'];
+  const isWhole = given.length === 0 || paths.some(isFolder);
+  const files = await findJobs(paths);
+  const examined = [];
   for (const file of files) {
-    const { job, valid, problems } = await examineJob(host, file, { params: param, connect, catalog });
-    results.push({ file, root: findRoot(dirname(file)), job, valid, found: problems });
+    const options = { params: param, connect, catalog, withoutSecrets: isWhole && !connect };
+    examined.push({ file, root: findRoot(dirname(file)), ...(await examineJob(host, file, options)) });
   }
+  const among = await problemsAmong(examined.map(({ plan }) => plan?.job));
+  const results = examined.map(({ file, root, job, problems }, index) => {
+    const found = [...problems, ...among[index]!];
+    return { file, root, job, found, valid: found.every(({ severity }) => severity !== 'error') };
+  });
+  const said = new Set<string>();
   const commands = new Set<string>();
   for (const { file, root, job, valid, found } of results) {
     const inProject = results.flatMap((other) => (other.root === root ? other.found : []));
@@ -42,10 +91,18 @@ export async function validate(
       printJson({ job, file, valid, problems: problems.map(problemJson) });
       continue;
     }
-    for (const problem of problems) sayProblem(problem.severity === 'unchecked' ? { ...problem, source: '' } : problem);
+    for (const problem of problems) {
+      // A mistake in base.yaml is every job's.
+      const text = JSON.stringify(problem);
+      if (isWhole && (problem.severity === 'unchecked' || said.has(text))) continue;
+      said.add(text);
+      sayProblem(problem.severity === 'unchecked' ? { ...problem, source: '' } : problem);
+    }
     const errors = problems.filter(({ severity }) => severity === 'error').length;
-    print(valid ? `${file} is valid` : `${file} has ${counted(errors, 'problem')}`);
+    if (!valid || !isWhole) print(valid ? `${file} is valid` : `${file} has ${counted(errors, 'problem')}`);
   }
+  if (!json && isWhole)
+    print(`${results.filter(({ valid }) => valid).length} of ${counted(results.length, 'job')} valid`);
   if (!json) for (const command of commands) print(`To install what is missing, run: ${command}`);
 }
 
@@ -99,18 +156,19 @@ function formatText(description: PlanDescription, mirrors: readonly MirrorChoice
   ].join('\n\n');
 }
 
+const mermaidText = (label: string): string =>
+  label.replaceAll(/[^\p{L}\p{N} ._/-]/gu, (character) => `#${character.codePointAt(0)};`);
+
 /** Nodes are numbered and labels escaped, so that no name is read as Mermaid. */
 function formatMermaid({ stages, chains }: PlanDescription): string {
-  const text = (label: string): string =>
-    label.replaceAll(/[^\p{L}\p{N} ._/-]/gu, (character) => `#${character.codePointAt(0)};`);
   const node = (id: string): string => `n${stages.findIndex((stage) => stage.id === id)}`;
   const shape = ({ id, type, plugin }: StageDescription): string => {
-    const label = `"${text(id)}<br/>${text(plugin)}"`;
+    const label = `"${mermaidText(id)}<br/>${mermaidText(plugin)}"`;
     return `    ${node(id)}${type === 'transform' ? `[${label}]` : `[(${label})]`}`;
   };
   const edge = (from: string, to: string, arrow: string): string => {
     const [stage, output] = from.split('.');
-    return `  ${node(stage!)} ${arrow}${output === undefined ? '' : `|"${text(output)}"|`} ${node(to)}`;
+    return `  ${node(stage!)} ${arrow}${output === undefined ? '' : `|"${mermaidText(output)}"|`} ${node(to)}`;
   };
   const groups = chains.flatMap((_, index) => {
     const members = stages.filter(({ chain }) => chain === index + 1);
@@ -125,7 +183,34 @@ function formatMermaid({ stages, chains }: PlanDescription): string {
   return ['flowchart LR', ...groups, ...edges].join('\n');
 }
 
-export async function showPlan(file: string, { param, format, mermaid, json }: Flags): Promise<void> {
+function showGraph(graph: readonly GraphJob[], { format, mermaid, json }: Flags): void {
+  const stepOf = ({ after }: GraphJob): number => 1 + Math.max(0, ...after.map((other) => steps.get(other)!));
+  const steps = new Map<GraphJob, number>();
+  for (const each of graph) steps.set(each, stepOf(each));
+  const jobs = graph
+    .map((each) => ({
+      job: each.name,
+      file: each.file,
+      step: steps.get(each)!,
+      needs: each.after.map(({ name }) => name),
+    }))
+    .toSorted((a, b) => a.step - b.step);
+  if (json) return printJson({ jobs });
+  if (!mermaid && format === 'text')
+    return print(
+      formatTable([
+        ['step', 'job', 'after', 'file'],
+        ...jobs.map(({ step, job, needs, file }) => [String(step), job, needs.join(', '), file]),
+      ]),
+    );
+  const nodes = graph.map(({ name }, index) => `  j${index}["${mermaidText(name)}"]`);
+  const edges = graph.flatMap(({ after }, index) => after.map((other) => `  j${graph.indexOf(other)} --> j${index}`));
+  print(['flowchart LR', ...nodes, ...edges].join('\n'));
+}
+
+export async function showPlan(file: string, flags: Flags): Promise<void> {
+  if (isFolder(file)) return showGraph(await loadGraph(await findJobs([file])), flags);
+  const { param, format, mermaid, json } = flags;
   const { job, valid, problems, plan, planner } = await examineJob(host, file, { params: param, catalog: false });
   for (const problem of problems) if (!json && problem.severity !== 'unchecked') sayProblem(problem);
   if (!valid) process.exitCode = EXIT_CODES.config;

@@ -29,6 +29,8 @@ export function onCluster(job: Job, project: Partial<Project> = {}): Job {
 
 export function checkForCluster(plan: DraftPlan, diagnostics: Diagnostics): void {
   const instead = 'or run the job without --cluster';
+  for (const { place } of Object.values(plan.job.hooks).flat().slice(0, 1))
+    diagnostics.error(place, 'hooks do not run on the cluster', `use a sink's pre_sql and post_sql, ${instead}`);
   for (const { stage, traits } of stagesOf(plan, 'source').filter((source) => source.traits.repeatable === false)) {
     const message = `${traits.label ?? 'its input'} can't be read twice, so no worker could take over from another`;
     diagnostics.error(stage.place.at('connector'), message, `read from a file, ${instead}`);

@@ -147,3 +147,8 @@ export { mirrorChoices } from './admin/mirror-choices.js';
 export type { MirrorChoice } from './admin/mirror-choices.js';
 export type { PreviewRequest } from './admin/preview-job.js';
 export type { AwsAnswer, AwsRequest } from './config/ask-aws.js';
+export { agree, checkNeeds, findJobs, isFolder, lastLoad, loadGraph } from './admin/job-graph.js';
+export type { GraphJob } from './admin/job-graph.js';
+export { projectEnv, readEnvFile } from './config/environment.js';
+export { followedBy } from './config/job.js';
+export { hooksNote } from './store/records/run-record.js';

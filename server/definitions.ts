@@ -72,9 +72,10 @@ const errorsOf = ({ problems }: Diagnostics): Problem[] => problems.filter(({ se
 const hidesTrigger = ({ message, hint = '' }: Problem): boolean => `${message} ${hint}`.includes('"trigger"');
 
 function servableOf(job: Job, triggers: readonly Trigger[]): Servable {
-  const { name, usedParams, settings, secrets, project } = job;
+  const { name, needs, usedParams, settings, secrets, project } = job;
   return {
     name,
+    needs,
     usedParams,
     settings,
     triggers,
@@ -128,7 +129,8 @@ export class DefinitionFiles {
 
   /** Changes whenever one of the files does. */
   async version(): Promise<string> {
-    const files = [join(this.#root, BASE), ...(await this.#all())];
+    const profile = join(this.#root, `conf/${process.env.JDF_PROFILE}.yaml`);
+    const files = [join(this.#root, BASE), profile, ...(await this.#all())];
     const stats = await Promise.all(files.map((file) => stat(file).catch(() => undefined)));
     return JSON.stringify([files, stats.map((found) => [found?.ctimeMs, found?.size, found?.ino])]);
   }

@@ -67,11 +67,14 @@ function jobOf(plugin: Plugin, settings: LoneSettings): Job {
   return {
     file: join(root, 'job.yaml'),
     files: [],
+    needs: [],
+    hooks: { before: [], after: [], on_failure: [] },
     project: {
       root,
       code: root,
       secrets,
       home: settings.folder,
+      env: process.env,
       plugins: [],
       notify: [],
       stateUrl: undefined,

@@ -1,7 +1,7 @@
 import { ConfigError } from '../../sdk/index.js';
 import { applyArithmetic, checkDate } from '../config/param-dates.js';
 import type { RunHost, RunRequest } from '../run/run-request.js';
-import { paramsText } from '../store/records/run-record.js';
+import { hooksNote, paramsText } from '../store/records/run-record.js';
 import type { RunResult } from '../store/records/run-record.js';
 import type { StateStore } from '../store/state-store.js';
 import { openJob } from './validate-job.js';
@@ -32,47 +32,33 @@ export function datesOf(from: string, to: string, step = '1d'): string[] {
   return dates;
 }
 
-export interface Backfill {
+export interface BackfillStep {
   readonly file: string;
-  /** The parameter that takes each of the values. */
+  /** The parameter that the dates are for. */
   readonly name: string;
-  readonly values: readonly string[];
-  readonly params?: Readonly<Record<string, string>>;
-  /** Also repeat the steps that an earlier backfill has done. */
+  readonly params: Readonly<Record<string, string>>;
+  /** Repeat it, even where an earlier backfill has done it. */
   readonly fresh?: boolean;
-  /** Go on after a failure. The step that is made up later may then overwrite newer rows. */
-  readonly keepGoing?: boolean;
   readonly signal?: AbortSignal;
-  /** Runs one step. Without it, nothing is run or changed. */
+  /** Without it, nothing is run or changed. */
   run?(request: RunRequest): Promise<RunResult>;
 }
 
-export interface BackfillStep {
-  readonly params: Readonly<Record<string, string>>;
-  /** The earlier run that makes this step needless. */
-  readonly doneBy?: string;
-  readonly result?: RunResult;
-}
-
-/** One run for each value, in order. The same call goes on where a stopped one ended. No position is read or moved. */
-export async function* backfill(host: RunHost, store: StateStore, options: Backfill): AsyncGenerator<BackfillStep> {
-  const { file, name, values, fresh, keepGoing, signal, run } = options;
-  const steps = values.map((value) => ({ ...options.params, [name]: value }));
-  const { job } = (await openJob(host, file, { params: steps[0]!, table: undefined })).plan;
+/** Runs one date, unless the run `doneBy` has done it. No position is read or moved. */
+export async function backfill(
+  host: RunHost,
+  store: StateStore,
+  step: BackfillStep,
+): Promise<{ doneBy?: string; result?: RunResult }> {
+  const { file, name, params, fresh, signal, run } = step;
+  const { job } = (await openJob(host, file, { params, table: undefined })).plan;
   if (job.unusedParams.has(name))
     throw new ConfigError(`${job.name} doesn't use the parameter ${name}, so every run would do the same`, {
       hint: `use \${${name}} or :${name} in the job, or check the name`,
     });
-  // Recorded first, so that a fresh backfill that is stopped goes on with the steps that it has not repeated yet.
-  if (fresh && run) await store.transaction(({ runs }) => runs.restartBackfill(job.name, steps.map(paramsText)));
-
-  for (const params of steps) {
-    if (signal?.aborted) return;
-    const doneSince = fresh ? undefined : await store.runs.backfillRestartedAt(job.name, paramsText(params));
-    const key = { job: job.name, table: undefined, params, purpose: 'backfill' } as const;
-    const done = doneSince === undefined ? undefined : await store.runs.succeededSince(key, doneSince);
-    const result = done ? undefined : await run?.({ params, purpose: 'backfill', fresh, doneSince, signal });
-    yield { params, doneBy: done?.id, result };
-    if (result && result.exitCode !== 0 && !keepGoing) return;
-  }
+  const doneSince = fresh ? undefined : await store.runs.backfillRestartedAt(job.name, paramsText(params));
+  const key = { job: job.name, table: undefined, params, purpose: 'backfill' } as const;
+  const done = doneSince === undefined ? undefined : await store.runs.succeededSince(key, doneSince);
+  if (done && !(await store.notes.get(job.name, hooksNote(params)))) return { doneBy: done.id };
+  return { result: await run?.({ params, purpose: 'backfill', fresh, doneSince, signal }) };
 }

@@ -5,7 +5,7 @@ import type { Place, Problem } from '../config/diagnostics.js';
 import { triggerOf } from '../config/job.js';
 import type { Job } from '../config/job.js';
 import { loadJob } from '../config/load-job.js';
-import type { LoadOptions } from '../config/load-job.js';
+import type { LoadOptions, LoadRequest } from '../config/load-job.js';
 import type { LogEntry } from '../dataflow/run-log.js';
 import { toFault } from '../fault.js';
 import { stagesOf } from '../plan/plan.js';
@@ -24,6 +24,9 @@ export interface ValidateOptions extends LoadOptions {
   readonly catalog?: boolean;
 }
 
+/** `withoutSecrets` also gives sample values to the parameters that have none. */
+type Examining = ValidateOptions & Pick<LoadRequest, 'withoutSecrets'>;
+
 export interface Validation {
   readonly job: string;
   /** No problem is an error. */
@@ -40,7 +43,12 @@ interface Survey {
 /** The checks of the parts that stand above the engine. */
 export interface ValidationHost extends Host, StateHost {
   checkAgainstCatalog(planner: Planner, diagnostics: Diagnostics): Promise<Survey[] | undefined>;
-  checkTriggers(job: Job, env: NodeJS.ProcessEnv | undefined, diagnostics: Diagnostics): Promise<void>;
+  checkTriggers(
+    job: Job,
+    env: NodeJS.ProcessEnv | undefined,
+    diagnostics: Diagnostics,
+    withoutSecrets?: boolean,
+  ): Promise<void>;
   /** Values that the job's triggers might give. */
   sampleParams(job: Job, env: NodeJS.ProcessEnv | undefined): Promise<Readonly<Record<string, string>>[]>;
 }
@@ -75,20 +83,33 @@ type Examined = Validation & { plan: DraftPlan | undefined; planner: Planner | u
 
 const errorsOf = ({ problems }: Validation): number => problems.filter(({ severity }) => severity === 'error').length;
 
+const SAMPLES = ['2024-06-01', '1', '2024-06-01T00:00:00Z'];
+
+async function samplesFor(
+  host: ValidationHost,
+  job: Job,
+  options: Examining,
+): Promise<Readonly<Record<string, string>>[]> {
+  if (triggerOf(job)) return host.sampleParams(job, options.env);
+  const sampleOf = (name: string, other: string): string => (/date|day/i.test(name) ? SAMPLES[0]! : other);
+  return options.withoutSecrets
+    ? SAMPLES.map((other) => Object.fromEntries([...job.missingParams].map((name) => [name, sampleOf(name, other)])))
+    : [];
+}
+
 /** Reports every problem of a job at once. The plan is for the commands that show it. */
-export async function examineJob(host: ValidationHost, file: string, options: ValidateOptions = {}): Promise<Examined> {
+export async function examineJob(host: ValidationHost, file: string, options: Examining = {}): Promise<Examined> {
   const loaded = new Diagnostics();
   const job = await loadJob(file, options, loaded);
   const trigger = triggerOf(job);
   // A sample value would name files and tables that aren't there.
-  const samples =
-    trigger && job!.missingParams.size > 0 && !options.connect ? await host.sampleParams(job!, options.env) : [];
+  const samples = job?.missingParams.size && !options.connect ? await samplesFor(host, job, options) : [];
   let best: Examined | undefined;
   for (const sample of samples) {
     const diagnostics = new Diagnostics();
     const values = Object.entries(sample).map(([name, value]) => `${name}=${value}`);
-    const note = `checked with ${values.join(', ')}, in place of what a trigger will give`;
-    diagnostics.report('unchecked', trigger!.key(), note, 'pass --param to check another value');
+    const note = `checked with ${values.join(', ')}, in place of what ${trigger ? 'a trigger' : '--param'} will give`;
+    diagnostics.report('unchecked', (trigger ?? job!.place).key(), note, 'pass --param to check another value');
     const sampled = { ...options, params: { ...options.params, ...sample } };
     const result = await examine(host, file, await loadJob(file, sampled, diagnostics), sampled, diagnostics);
     if (result.valid) return result;
@@ -101,10 +122,10 @@ async function examine(
   host: ValidationHost,
   file: string,
   job: Job | undefined,
-  options: ValidateOptions,
+  options: Examining,
   diagnostics: Diagnostics,
 ): Promise<Examined> {
-  if (triggerOf(job)) await host.checkTriggers(job!, options.env, diagnostics);
+  if (triggerOf(job)) await host.checkTriggers(job!, options.env, diagnostics, options.withoutSecrets);
   const planner = job && (await Planner.create(job, host, diagnostics));
   const plan = await planner?.plan(diagnostics);
   if (plan && diagnostics.errorCount === 0) {

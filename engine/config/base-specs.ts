@@ -1,5 +1,5 @@
 // The keys of base.yaml. The loader checks against these, and `jdf schema` prints them.
-import { BLOCK, CONNECTIONS, count, duration, mapping, SETTINGS, text, texts } from './file-specs.js';
+import { BLOCK, CONNECTIONS, count, duration, mapping, PARAMS, SETTINGS, text, texts } from './file-specs.js';
 
 export const JOB_DEFAULTS = mapping(SETTINGS, { description: 'Defaults for the "job" block of every job.' });
 
@@ -10,10 +10,17 @@ export const NOTIFICATION = mapping(
       secret: true,
       'x-expected': 'an http or https URL, or the ARN of an SNS topic',
     }),
-    format: { enum: ['slack', 'teams', 'json', 'sns'], default: 'json', description: 'The form of the message.' },
+    format: {
+      enum: ['slack', 'teams', 'dingtalk', 'wecom', 'feishu', 'json', 'sns'],
+      default: 'json',
+      description: 'The form of the message.',
+    },
+    secret: text('The key with which a robot of DingTalk or Feishu wants messages signed.', { secret: true }),
     on: {
       type: 'array',
-      items: { enum: ['failure', 'rejects', 'schema_change', 'dlq_backlog', 'broken_job', 'collection_failure'] },
+      items: {
+        enum: ['failure', 'success', 'rejects', 'schema_change', 'dlq_backlog', 'broken_job', 'collection_failure'],
+      },
       minItems: 1,
       default: ['failure'],
       description: 'The events that send a message.',
@@ -119,6 +126,7 @@ export const OPENLINEAGE = mapping(
 );
 
 export const BASE_FILE = mapping({
+  params: { ...PARAMS, description: 'Defaults for the parameters of every job.' },
   connections: CONNECTIONS,
   job: BLOCK,
   plugins: texts('Packages and local modules that export connectors, operators or formats.', { uniqueItems: true }),

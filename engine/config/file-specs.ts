@@ -85,6 +85,28 @@ export const SETTINGS = {
   fuse: { type: 'boolean', default: true, description: 'Whether neighbouring stages run in one worker call.' },
 } satisfies Properties;
 
+const HOOK = mapping({
+  sql: text('One statement, with `:name` parameters.', { 'x-sql': true, requiredUnless: ['run'], excludes: ['run'] }),
+  connection: text('The database of the statement. The default is the only one, or "default".', { excludes: ['run'] }),
+  run: {
+    type: 'array',
+    items: { type: 'string' },
+    minItems: 1,
+    description: 'A program and its arguments. No shell is involved.',
+  },
+});
+
+const hooks = (description: string): Spec => ({ type: 'array', items: HOOK, description });
+
+export const HOOKS = mapping(
+  {
+    before: hooks('Run before anything is read. A failure stops the job.'),
+    after: hooks('Run once the job has published. After a failure, the next submit runs only those that are left.'),
+    on_failure: hooks('Run where the job, or another hook, has failed.'),
+  },
+  { description: 'SQL statements and programs to run around the job.' },
+);
+
 export const JOB_BLOCK = mapping(
   {
     name: text("Names the job's runs, state and dead letters. The default is the file's name.", {
@@ -93,6 +115,8 @@ export const JOB_BLOCK = mapping(
     }),
     version: text('A label that is recorded with each run.'),
     trigger: { type: ['object', 'array', 'null'], description: 'What makes `jdf serve` run the job: one, or a list.' },
+    needs: texts('The jobs that must have succeeded first, for the same parameters.', { uniqueItems: true }),
+    hooks: HOOKS,
     ...SETTINGS,
   },
   { description: "The job's name and settings." },

@@ -120,7 +120,9 @@ export interface Project {
   readonly root: string;
   /** Holds base.yaml, jobs, contracts and operators. It is the root, except on a cluster worker, which has a bundle. */
   readonly code: string;
-  /** `JDF_HOME`, else `.jdf` in the root. */
+  /** The caller's variables, over those of `.env`. */
+  readonly env: NodeJS.ProcessEnv;
+  /** `JDF_HOME`, else `.jdf` in the root; for a profile, a folder in that. */
   readonly home: string;
   /** What connectors get as their `home`, where the state folder is a temporary one. */
   readonly lastingHome?: string;
@@ -128,9 +130,11 @@ export interface Project {
   readonly plugins: readonly { readonly specifier: string; readonly place: Place }[];
   readonly notify: readonly {
     readonly url: string;
-    readonly format: 'slack' | 'teams' | 'json' | 'sns';
+    readonly format: 'slack' | 'teams' | 'dingtalk' | 'wecom' | 'feishu' | 'json' | 'sns';
+    readonly secret?: string;
     readonly on: readonly (
       | 'failure'
+      | 'success'
       | 'rejects'
       | 'schema_change'
       | 'dlq_backlog'
@@ -154,6 +158,11 @@ export interface Project {
 }
 
 /** A job file with base.yaml's defaults, parameters and secrets applied. */
+export type Hook = { readonly place: Place } & (
+  | { readonly run: readonly string[] }
+  | { readonly sql: string; readonly connection: Connection }
+);
+
 export interface Job {
   /** Absolute. */
   readonly file: string;
@@ -175,6 +184,9 @@ export interface Job {
   readonly usedParams: ReadonlySet<string>;
   /** Those that it needs and was not given, which was reported. */
   readonly missingParams: ReadonlySet<string>;
+  /** The jobs that must have succeeded first. */
+  readonly needs: readonly string[];
+  readonly hooks: Readonly<Record<'before' | 'after' | 'on_failure', readonly Hook[]>>;
   readonly stages: readonly Stage[];
   readonly secrets: Secrets;
   /** Undefined where base.yaml doesn't parse. */
@@ -186,3 +198,9 @@ export interface Job {
 
 export const triggerOf = (job: Job | undefined): YamlNode | undefined =>
   (job?.place as YamlNode | undefined)?.get('job')?.get('trigger');
+
+/** The jobs whose success a trigger of this one follows. */
+export function followedBy(job: Job): string[] {
+  const node = triggerOf(job);
+  return (node?.isList ? node.items : [node]).flatMap((item) => item?.get('after')?.text ?? []);
+}

@@ -2,6 +2,7 @@ import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { parseDuration } from '../../sdk/index.js';
 import { CLUSTER } from './base-specs.js';
 import { checkKeys } from './check-options.js';
+import { profileOf } from './environment.js';
 import type { Project } from './job.js';
 import type { Scope } from './scope.js';
 import type { Loading } from './source-file.js';
@@ -60,7 +61,9 @@ function readAccess(block: YamlNode, scope: Scope, loading: Loading): ClusterAcc
     diagnostics.error(block.at('address'), 'cluster.address is not HOST:PORT', 'write it as in temporal.internal:7233');
   if (typeof access.tls === 'object' && (access.tls.cert === undefined) !== (access.tls.key === undefined))
     diagnostics.error(block.at('tls'), 'a client certificate needs both "cert" and "key"', 'add the other');
-  return diagnostics.errorCount === before ? access : undefined;
+  // A worker loads the job with its own profile, so it may take only that profile's runs.
+  const queue = [access.task_queue, profileOf(loading)].filter(Boolean).join('.');
+  return diagnostics.errorCount === before ? { ...access, task_queue: queue } : undefined;
 }
 
 export function readCluster(base: YamlNode, scope: Scope, loading: Loading): ClusterSettings | undefined {

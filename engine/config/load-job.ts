@@ -8,6 +8,7 @@ import { CREDENTIAL_KEY, HIDDEN, hideInAddress, isReference } from './credential
 import type { Diagnostics } from './diagnostics.js';
 import { JOB_BLOCK, JOB_FILE, JOB_NAME } from './file-specs.js';
 import type { Job, JobSettings, Stage } from './job.js';
+import { readHooks } from './load-hooks.js';
 import { readBase, startLoading } from './load-project.js';
 import { StageLoader } from './load-stages.js';
 import { checkDate } from './param-dates.js';
@@ -45,6 +46,8 @@ export interface LoadOptions {
 export interface LoadRequest extends LoadOptions {
   /** No connection will be opened, so their keys are left unknown and their secrets unread. */
   readonly withoutConnections?: boolean;
+  /** No secret is read, and whatever refers to one is left unknown. */
+  readonly withoutSecrets?: boolean;
   /** For a job file in a bundle: where its relative paths of data and secrets start. */
   readonly root?: string;
 }
@@ -53,6 +56,7 @@ export interface LoadRequest extends LoadOptions {
 interface JobKeys {
   name?: string;
   version?: string;
+  needs?: string[];
   parallelism?: number;
   batch_size: number;
   retry: { max_attempts: number; backoff_ms: number[] };
@@ -158,8 +162,8 @@ function usedParamsOf(file: YamlNode, scope: Scope, stages: readonly Stage[]): S
     node.text ?? '',
     ...[...node.entries.values(), ...node.items].flatMap(optionTexts),
   ];
-  const bound = stages
-    .flatMap(({ place }) => optionTexts(place as YamlNode))
+  const bound = [...stages.map(({ place }) => place as YamlNode), file.get('job')?.get('hooks')]
+    .flatMap((node) => (node ? optionTexts(node) : []))
     .flatMap((text) => text.match(/(?<=(?<!:):)[A-Za-z_]\w*/g) ?? []);
   return new Set([...(file.get('params')?.entries.keys() ?? []), ...scope.asked, ...bound]);
 }
@@ -184,7 +188,7 @@ export async function loadJob(
 ): Promise<Job | undefined> {
   const path = resolve(jobFile);
   const found = startLoading(dirname(path), options.env ?? process.env, diagnostics);
-  const loading = { ...found, root: options.root ?? found.root };
+  const loading = { ...found, root: options.root ?? found.root, withoutSecrets: options.withoutSecrets };
   const base = readBase(loading);
   const written = readYaml({ path, role: 'job file', text: options.text }, loading);
   if (!written) return undefined;
@@ -201,14 +205,15 @@ export async function loadJob(
 
   const scope = new Scope(loading, {
     declared: file.get('params'),
+    defaults: base.file.get('params'),
     given: givenParams(options.params ?? {}, file, loading),
   });
   const block = (file.get('job') ?? file)
-    .only((key) => file.entries.has('job') && key !== 'trigger')
+    .only((key) => file.entries.has('job') && !['trigger', 'hooks'].includes(key))
     .over(base.jobDefaults);
   scope.timezone = readTimezone(block, scope, loading);
   const keys = checkKeys(JOB_BLOCK, scope.expand(block), loading).keys as JobKeys;
-  const { params } = scope.resolveAll();
+  scope.resolveAll();
 
   const connections = new Connections(
     [base.connections, file.get('connections')],
@@ -223,6 +228,7 @@ export async function loadJob(
   });
   const stages = file.get('stages') ? loader.load(file.at('stages')) : [];
   if (stages.length === 0) return undefined;
+  const hooks = readHooks(file.get('job')?.get('hooks'), scope, connections, loading);
   const usedParams = usedParamsOf(file, scope, stages);
   const unused = warnOfUnused(Object.keys(options.params ?? {}), file, usedParams, loading);
 
@@ -234,7 +240,9 @@ export async function loadJob(
     name: keys.name ?? nameFromFile(path, block, loading),
     version: keys.version,
     settings: settingsOf(keys, scope.timezone),
-    params,
+    params: scope.paramsWith(usedParams),
+    needs: keys.needs ?? [],
+    hooks,
     brokenParams: loader.brokenParams,
     unusedParams: new Set(unused),
     usedParams,

@@ -5,6 +5,7 @@ import { BASE_FILE, JOB_DEFAULTS, NOTIFICATION, OPENLINEAGE, STATE, TELEMETRY } 
 import { checkKeys } from './check-options.js';
 import { Connections } from './connections.js';
 import type { Diagnostics } from './diagnostics.js';
+import { homeOf, projectEnv, withProfile } from './environment.js';
 import type { Connection, Project, TelemetrySettings } from './job.js';
 import { readCluster } from './load-cluster.js';
 import type { Spec } from './option-rules.js';
@@ -32,7 +33,8 @@ export function startLoading(folder: string, env: NodeJS.ProcessEnv, diagnostics
     (line) => secrets.redactSource(line),
   );
   const root = findRoot(folder);
-  return { root, code: root, files: new Set(), env, diagnostics, secrets };
+  const written = diagnostics.attempt('error', emptyMapping(join(root, '.env')), () => projectEnv(root));
+  return { root, code: root, files: new Set(), env: { ...written, ...env }, diagnostics, secrets };
 }
 
 export interface Base {
@@ -54,7 +56,11 @@ function sharedFilesOf(
 ): Project['sharedFiles'] {
   const place = base.at('state', 'files');
   if (name === undefined) return { path, connection: undefined, place };
-  const connections = new Connections([base.get('connections')], new Scope(loading), loading);
+  const connections = new Connections(
+    [base.get('connections')],
+    new Scope(loading, { defaults: base.get('params') }),
+    loading,
+  );
   const connection = connections.named(name, place.at('connection'));
   return connection && { path, connection, place };
 }
@@ -76,12 +82,13 @@ function observerOf<Settings>(
 }
 
 export function readBase(loading: Loading): Base {
-  const { root, code, env } = loading;
+  const { root, code } = loading;
   const path = join(code, BASE);
-  const file = existsSync(path) ? readYaml({ path, role: 'project file' }, loading) : emptyMapping(path);
+  const written = existsSync(path) ? readYaml({ path, role: 'project file' }, loading) : emptyMapping(path);
+  const file = written && withProfile(written, loading);
   const base = file ?? emptyMapping(path);
   const { keys } = checkKeys<{ plugins: (string | undefined)[] }>(BASE_FILE, base.withoutEmpty(), loading);
-  const scope = new Scope(loading);
+  const scope = new Scope(loading, { defaults: base.get('params') });
   const stateNode = base.get('state')?.isMap ? base.get('state')! : emptyMapping(path);
   const { keys: state, failed } = checkKeys<StateKeys>(STATE, scope.expand(stateNode, 'required'), loading);
   if (state.url) loading.secrets.addUrlCredentials(state.url);
@@ -100,6 +107,8 @@ export function readBase(loading: Loading): Base {
         "format: sns goes with a topic's ARN, and no other does",
         'change the format or the url',
       );
+    if (webhook.secret !== undefined && !['dingtalk', 'feishu'].includes(webhook.format))
+      loading.diagnostics.error(item.at('secret'), `format ${webhook.format} signs no message`, 'leave "secret" out');
     return [webhook];
   });
 
@@ -112,7 +121,7 @@ export function readBase(loading: Loading): Base {
       loading,
     );
 
-  const home = env.JDF_HOME ? resolve(env.JDF_HOME) : join(root, '.jdf');
+  const home = homeOf(loading);
   loading.secrets.keepKeyIn(home);
   return {
     project: {
@@ -120,6 +129,7 @@ export function readBase(loading: Loading): Base {
       code,
       secrets: loading.secrets,
       home,
+      env: loading.env,
       plugins: (keys.plugins ?? []).flatMap((specifier, index) =>
         specifier === undefined ? [] : [{ specifier, place: base.at('plugins', index) }],
       ),
@@ -154,7 +164,11 @@ export async function loadProject(
 ): Promise<LoadedProject> {
   const loading = startLoading(folder, options.env ?? process.env, diagnostics);
   const base = readBase(loading);
-  const connections = new Connections([base.connections], new Scope(loading), loading);
+  const connections = new Connections(
+    [base.connections],
+    new Scope(loading, { defaults: base.file.get('params') }),
+    loading,
+  );
   return {
     project: base.project,
     secrets: loading.secrets,

@@ -15,6 +15,8 @@ export type SecretUse = 'refused' | 'required' | 'optional';
 export interface ScopeSource {
   /** The file's own `params`. One with no value is required. */
   readonly declared?: YamlNode | undefined;
+  /** The project's `params`. One becomes a parameter only once something asks for it. */
+  readonly defaults?: YamlNode | undefined;
   /** From the command line, or from the stage that uses a pipeline. Final: never expanded again. */
   readonly given?: ReadonlyMap<string, YamlNode>;
   /** For a pipeline: the job's scope. */
@@ -31,13 +33,15 @@ export class Scope {
   readonly missing = new Set<string>();
   readonly #loading: Loading;
   readonly #declared: ReadonlyMap<string, YamlNode>;
+  readonly #defaults: ReadonlyMap<string, YamlNode>;
   readonly #job: Scope | undefined;
   readonly #values: Map<string, YamlNode>;
   readonly #pending: string[] = [];
 
-  constructor(loading: Loading, { declared, given, job }: ScopeSource = {}) {
+  constructor(loading: Loading, { declared, defaults, given, job }: ScopeSource = {}) {
     this.#loading = loading;
     this.#declared = declared?.entries ?? new Map();
+    this.#defaults = defaults?.withoutEmpty().entries ?? new Map();
     this.#values = new Map(given);
     this.#job = job;
     this.timezone = job?.timezone;
@@ -45,6 +49,16 @@ export class Scope {
 
   get names(): string[] {
     return [...new Set([...(this.#job?.names ?? []), ...this.#declared.keys(), ...this.#values.keys()])];
+  }
+
+  /** The parameters that are known by now, with those of the project's that `names` has. */
+  paramsWith(names: Iterable<string>): Record<string, string> {
+    for (const name of names) if (this.#defaults.has(name)) this.#valueOf(name);
+    return Object.fromEntries(
+      this.names.flatMap((name) =>
+        this.#valueOf(name)!.text === undefined ? [] : [[name, this.#valueOf(name)!.text!]],
+      ),
+    );
   }
 
   /** Computes every parameter. Lists and mappings can't be bound, so they are left out of `params`. */
@@ -56,7 +70,7 @@ export class Scope {
     }
     const values = this.names.map((name) => [name, this.#valueOf(name)!] as const);
     return {
-      params: Object.fromEntries(values.flatMap(([name, { text }]) => (text === undefined ? [] : [[name, text]]))),
+      params: this.paramsWith([]),
       broken: new Set(values.filter(([, node]) => node.hasUnknown).map(([name]) => name)),
     };
   }
@@ -89,7 +103,8 @@ export class Scope {
   }
 
   #valueOf(name: string): YamlNode | undefined {
-    const declared = this.#declared.get(name);
+    const own = this.#declared.get(name);
+    const declared = own && !own.isNull ? own : (this.#defaults.get(name) ?? own);
     if (this.#values.has(name) || !declared) return this.#values.get(name) ?? (this.#job && this.#job.#valueOf(name));
     if (this.#pending.includes(name)) {
       if (this.#pending.at(-1) === name) return this.#job && this.#job.#valueOf(name);
@@ -182,7 +197,7 @@ export class Scope {
     return node.with(unknown ? { unknown } : { value: text, text, origin: 'reference', splices, paramValues });
   }
 
-  /** Undefined where the parameter's own mistake was already reported. */
+  /** Undefined where the parameter's own mistake was already reported, or no secret is read. */
   #resolve(body: string, closed: boolean, secrets: SecretUse): string | undefined {
     if (!closed) throw new ConfigError('this "${" is never closed', { hint: `add the "}"; ${ESCAPE_HINT}` });
     if (body.includes('${')) {
@@ -190,6 +205,7 @@ export class Scope {
     }
     const [, name = '', argument] = /^([^:]*)(?::(.*))?$/s.exec(body)!;
     if (SECRET_READERS.has(name) && argument !== undefined) {
+      if (secrets !== 'refused' && this.#loading.withoutSecrets) return undefined;
       if (secrets !== 'refused') return SECRET_READERS.get(name)!(argument, this.#loading);
       throw new ConfigError(`\${${name}:…} can't be used here, because this value is recorded with each run`, {
         hint: `use it in a connection or in a stage's options, or pass the value with --param`,

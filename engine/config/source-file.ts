@@ -105,4 +105,6 @@ export interface Loading {
   readonly env: NodeJS.ProcessEnv;
   readonly diagnostics: Diagnostics;
   readonly secrets: Secrets;
+  /** A value that refers to a secret is left unknown. */
+  readonly withoutSecrets?: boolean;
 }

@@ -11,7 +11,7 @@ export function notStarted(
   name: string,
   request: RunRequest,
   diagnostics: Diagnostics,
-  fault: Fault,
+  fault: Fault | undefined,
   job?: Job,
 ): RunResult {
   const result = {

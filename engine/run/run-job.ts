@@ -141,7 +141,8 @@ export async function runJob(host: RunHost, file: string, given: RunRequest = {}
   let result: RunResult;
   let sendLineage: ((result: RunResult) => Promise<void>) | undefined;
   const about = { project: job.project, secrets: job.secrets, settings: job.settings, sentAt: new Map() };
-  const tell = (news: RunResult): Promise<void> => announce({ ...about, store }, news, request);
+  const tell = (news: RunResult, hasEnded = false): Promise<void> =>
+    announce({ ...about, store, hasEnded }, news, request);
   try {
     await host.startTelemetry?.(job.project);
     const planner = await Planner.create(job, host, diagnostics);
@@ -152,16 +153,25 @@ export async function runJob(host: RunHost, file: string, given: RunRequest = {}
     await claimState(draft, store, host, request);
     if (job.project.openLineage && (job.onCluster || !request.adaptJob))
       sendLineage = await host.startLineage?.(planner, store, request);
-    result = await submit(
-      { planner, request: { onRejects: tell, ...request }, diagnostics, store, lanes, signal: end.signal },
-      draft,
-    );
+    const submission = {
+      planner,
+      request: { onRejects: tell, ...request },
+      diagnostics,
+      store,
+      lanes,
+      signal: end.signal,
+    };
+    const load = (): Promise<RunResult> => submit(submission, draft);
+    // A test, a preview or a replay does nothing outside its own rows.
+    const isPlain = !request.adaptJob && !request.adaptPlan && ['run', 'backfill'].includes(request.purpose ?? 'run');
+    const hasHooks = isPlain && Object.values(job.hooks).some((list) => list.length > 0);
+    result = await (hasHooks ? (await import('./hooks.js')).withHooks(host, submission, load) : load());
   } catch (error) {
     result = notStarted(job.name, request, diagnostics, toFault(error), job);
     (await loadExport(job.project))?.exportNotStarted(result, request, job.secrets);
   }
   end.stop();
-  await Promise.allSettled([lanes.close(), tell(result), sendLineage?.(result)]);
+  await Promise.allSettled([lanes.close(), tell(result, true), sendLineage?.(result)]);
   await store?.close().catch(() => undefined);
   return result;
 }

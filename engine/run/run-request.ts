@@ -1,7 +1,7 @@
 import type { Shape, Purpose, Schema, Split } from '../../sdk/index.js';
 import type { Intent } from '../commit/phases.js';
 import type { Problem } from '../config/diagnostics.js';
-import type { Job, Project } from '../config/job.js';
+import type { Hook, Job, Project } from '../config/job.js';
 import type { LoadRequest } from '../config/load-job.js';
 import { after } from '../dataflow/abort.js';
 import type { LogEntry } from '../dataflow/run-log.js';
@@ -20,6 +20,7 @@ import type { Observers } from '../telemetry/monitor.js';
 export interface RunHost extends Host, StateHost {
   /** The built file that a lane's thread starts from. */
   readonly laneFile: string;
+  runSql(hook: Extract<Hook, { sql: string }>, job: Job, signal: AbortSignal): Promise<void>;
   /** Registers OpenTelemetry providers, where the process is jdf's own and they are asked for. */
   startTelemetry?(project: Project): Promise<void>;
   /** Sends the lineage event of a run's start, and gives what sends that of its end. */

@@ -148,6 +148,13 @@ const MIGRATIONS: readonly ((db: Kysely<Tables>) => Promise<void>)[] = [
       .addPrimaryKeyConstraint('jdf_targets_key', ['address', 'job', 'stage', 'table_name'])
       .execute();
   },
+  async ({ schema }) => {
+    await schema
+      .createTable('jdf_notes')
+      .$call(requiredTexts('job', 'name', 'note'))
+      .addPrimaryKeyConstraint('jdf_notes_key', ['job', 'name'])
+      .execute();
+  },
 ];
 
 async function appliedNumber(db: Kysely<Tables>): Promise<number> {

@@ -8,6 +8,7 @@ import type { StorageHost } from '../plan/shared-storage.js';
 import { CatalogRecords } from './catalog-records.js';
 import { LetterSets } from './dead-letters/pending.js';
 import { isMigrated, migrate } from './migrations.js';
+import { Notes } from './notes.js';
 import { Positions } from './positions.js';
 import { Runs } from './runs.js';
 import type { SharedFiles } from './shared/shared-files.js';
@@ -70,6 +71,7 @@ export class Records {
   readonly catalog: CatalogRecords;
   readonly triggerEvents: TriggerEvents;
   readonly triggers: TriggerMemory;
+  readonly notes: Notes;
 
   constructor(db: Kysely<Tables>, project: Project) {
     const { secrets } = project;
@@ -82,6 +84,7 @@ export class Records {
     this.catalog = new CatalogRecords(db);
     this.triggerEvents = new TriggerEvents(db);
     this.triggers = new TriggerMemory(db);
+    this.notes = new Notes(db);
   }
 }
 

@@ -106,5 +106,6 @@ export interface Tables {
   jdf_triggers: { job: string; trigger_key: string; position: string };
   /** The files, mails and runs that have fired a job. */
   jdf_trigger_marks: { job: string; source: string; mark: string };
+  jdf_notes: { job: string; name: string; note: string };
   jdf_backfills: { job: string; params: string; restarted_at: string };
 }

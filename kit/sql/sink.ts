@@ -24,6 +24,7 @@ import { publish } from './write/publish.js';
 import type { Resources } from './write/publish.js';
 import { inspectTarget, withSourceTypes } from './write/target.js';
 import type { Target } from './write/target.js';
+import { checkUserSql, refusePartialLoad } from './write/user-sql.js';
 
 type Context = PlanContext<SinkOptions> & Pick<Stage, 'schema' | 'upstream'>;
 
@@ -138,6 +139,7 @@ function planSink(context: Context, settings: Settings | undefined): SinkTraits 
   if (mode === 'upsert') checkChanges(context);
   const dialect = settings?.dialect;
   if (dialect) checkSupport(context, dialect);
+  checkUserSql(context, dialect);
   if (options.where !== undefined) checkParams(options.where, dialect, ['where'], context);
   const name = checkOption(context, ['table'], () => tableOf(context));
   const table = name ? tableLabel(name) : options.table;
@@ -199,6 +201,7 @@ export const sqlSink = (connector: SqlConnector): Sink =>
     inspect: (context) =>
       context.resources.pool
         .use(context.signal, async (session) => {
+          refusePartialLoad(context);
           const target =
             context.options.nested === 'tables'
               ? await inspectNested(session, context)

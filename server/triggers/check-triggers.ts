@@ -1,7 +1,7 @@
 // Whether a job's triggers can run it: their connections, the parameters that they give, the jobs that they follow.
 import { glob } from 'tinyglobby';
-import { checkOptions, Diagnostics, listOf, loadJob } from '../../engine/index.js';
-import type { Host, Job, YamlNode } from '../../engine/index.js';
+import { checkOptions, Diagnostics, followedBy, listOf, loadJob } from '../../engine/index.js';
+import type { Host, Job } from '../../engine/index.js';
 import { didYouMean } from '../../sdk/index.js';
 import type { Source } from '../../sdk/index.js';
 import { loadTriggers } from './load-triggers.js';
@@ -47,6 +47,7 @@ export interface TriggerContext {
   readonly env: NodeJS.ProcessEnv;
   /** All jobs of the project. */
   readonly jobs: readonly Job[];
+  readonly withoutSecrets?: boolean;
 }
 
 /** The trigger's source, with its connection checked against that. */
@@ -74,7 +75,7 @@ function offeredBy(trigger: Trigger, jobs: readonly Job[]): readonly string[] | 
 }
 
 export async function missingParams({ file }: Job, params: Params, env: NodeJS.ProcessEnv): Promise<string[]> {
-  return [...((await loadJob(file, { params, env }, new Diagnostics()))?.missingParams ?? [])];
+  return [...((await loadJob(file, { params, env, withoutSecrets: true }, new Diagnostics()))?.missingParams ?? [])];
 }
 
 function hintFor({ kind }: Trigger, name: string): string {
@@ -123,10 +124,7 @@ async function checkParams(
     );
 }
 
-function upstreamsOf({ place }: Job): string[] {
-  const node = (place as YamlNode).get('job')?.get('trigger');
-  return (node?.isList ? node.items : [node]).flatMap((item) => item?.get('after')?.text ?? []);
-}
+const upstreamsOf = (job: Job): string[] => [...followedBy(job), ...job.needs];
 
 function checkUpstream(
   { upstream, place }: AfterTrigger,
@@ -150,7 +148,7 @@ function checkUpstream(
 
 /** Loads and checks a job's triggers. They may be used only if no error was reported. */
 export async function examineTriggers(job: Job, around: TriggerContext, diagnostics: Diagnostics): Promise<Trigger[]> {
-  const triggers = loadTriggers(job, around.env, diagnostics);
+  const triggers = loadTriggers(job, around.env, diagnostics, around.withoutSecrets);
   const descriptions = new Set<string>();
   for (const trigger of triggers) {
     if ('connector' in trigger) await bindWatch(trigger, job, around.host, diagnostics);
@@ -188,8 +186,14 @@ export function sampleParams(job: Job, env = process.env): Params[] {
 }
 
 /** For `jdf validate`. */
-export async function checkTriggers(job: Job, host: Host, env = process.env, diagnostics: Diagnostics): Promise<void> {
+export async function checkTriggers(
+  job: Job,
+  host: Host,
+  env = process.env,
+  diagnostics: Diagnostics,
+  withoutSecrets?: boolean,
+): Promise<void> {
   const files = upstreamsOf(job).length > 0 ? await findJobFiles(job.project.root) : [];
   const jobs = (await readJobFiles(files, env)).flatMap((read) => read.job ?? []);
-  await examineTriggers(job, { host, env, jobs }, diagnostics);
+  await examineTriggers(job, { host, env, jobs, withoutSecrets }, diagnostics);
 }

@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { EXIT_CODES, lockName, OPEN, paramsText, toFault } from '../../engine/index.js';
+import { agree, EXIT_CODES, lastLoad, lockName, OPEN, paramsText, toFault } from '../../engine/index.js';
 import type { RunResult, TriggerEvent, TriggerEventChange } from '../../engine/index.js';
 import type { ChildResult } from '../children.js';
 import type { Serving } from '../http-server.js';
@@ -48,6 +48,8 @@ export class Dispatcher {
   readonly #serving: Serving;
   readonly #maxRuns: number;
   readonly #onEnd: (event: TriggerEvent) => void;
+  /** The events of which the log has said that they wait for another job. */
+  readonly #waiting = new Set<string>();
   readonly #active = new Map<string, { readonly event: TriggerEvent; readonly done: Promise<void> }>();
 
   /** `onEnd` gets the event as it is after its run. */
@@ -76,11 +78,47 @@ export class Dispatcher {
     for (const [event, served] of ready.toSorted(([a], [b]) => Date.parse(a.firedAt) - Date.parse(b.firedAt))) {
       if (this.#active.size >= this.#maxRuns || stopping.aborted) return;
       if (await this.#isBlocked(event)) continue;
+      const unmet = event.status === 'queued' ? await this.#unmetNeed(event, served) : undefined;
+      if (unmet?.hasFailed) {
+        const change = { status: 'skipped', error: `${unmet.name} did not succeed` } as const;
+        if (await store.triggerEvents.update(event.id, OPEN, change)) this.#onEnd({ ...event, ...change });
+      }
+      if (unmet) continue;
       const outcome = event.status === 'running' ? await this.#outcomeOfOrphan(event) : undefined;
       if (outcome) await this.#settle(event, outcome);
       else if (await store.triggerEvents.update(event.id, OPEN, { status: 'running' }))
         this.#active.set(event.id, { event, done: this.#run(event, served) });
     }
+  }
+
+  /** The first job that the event has to wait for, or that has failed for its parameters. */
+  async #unmetNeed(
+    { id, params }: TriggerEvent,
+    served: ServedJob,
+  ): Promise<{ name: string; hasFailed: boolean } | undefined> {
+    const { store } = this.#serving;
+    for (const name of served.job.needs ?? []) {
+      const isSame = (other: TriggerEvent): boolean => agree(params, other.params);
+      const isDue = (await store.triggerEvents.open(name, LOOK_AHEAD)).some(isSame);
+      const [load, last] = [
+        await lastLoad(store, name, params),
+        (await store.triggerEvents.ended(name, LOOK_AHEAD)).find(isSame),
+      ];
+      // A job that fails before it has a run leaves only its event.
+      const isUnstarted = last?.status === 'failed' || (last?.status === 'skipped' && last.error !== undefined);
+      const isNewer =
+        isUnstarted &&
+        !(await store.runs.find({ job: name, statuses: ['succeeded'], limit: 1 })).some(
+          ({ startedAt }) => startedAt > last.firedAt,
+        );
+      const hasFailed =
+        !isDue && (load?.status === 'failed' || (isUnstarted && (isNewer || load?.status !== 'succeeded')));
+      if (!isDue && !hasFailed && load?.status === 'succeeded') continue;
+      if (!hasFailed && !this.#waiting.has(id) && this.#waiting.add(id)) served.log(`waiting for ${name}`);
+      return { name, hasFailed };
+    }
+    this.#waiting.delete(id);
+    return undefined;
   }
 
   /** Whether another process is where its run would be: one started by hand, or one that outlived its server. */

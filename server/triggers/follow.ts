@@ -2,6 +2,7 @@
 // called again.
 import { createHash, randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { hooksNote, lastLoad } from '../../engine/index.js';
 import type { Records, StateStore, TriggerEvent } from '../../engine/index.js';
 import { JdfError } from '../../sdk/index.js';
 import type { Arrival } from '../../sdk/index.js';
@@ -20,6 +21,7 @@ export interface Occurrence {
 
 export interface QueueOwner extends ParamUser {
   readonly name: string;
+  readonly needs?: readonly string[];
   redact(text: string): string;
 }
 
@@ -148,15 +150,36 @@ export async function followCron(trigger: CronTrigger, following: Following): Pr
 
 export async function followRuns(trigger: AfterTrigger, following: Following): Promise<void> {
   const { queue, signal, onLook } = following;
+  const {
+    store,
+    job: { name, usedParams, needs = [] },
+  } = queue;
   const since = await positionOf(following);
   for (;;) {
-    const runs = await queue.store.triggers.unmarkedSuccesses(queue.job.name, trigger.upstream, since);
-    const occurrences = runs.map(({ id, params }) => ({
-      cause: `run ${id} of ${trigger.upstream}`,
-      mark: { source: 'after', text: id },
-      facts: () => ({ offered: params, values: { run_id: id } }),
-    }));
-    if (runs.length > 0) await queue.add(trigger, occurrences);
+    const runs = await store.triggers.unmarkedSuccesses(name, trigger.upstream, since);
+    const occurrences: Occurrence[] = [];
+    for (const { id, params } of runs) {
+      if (await store.notes.get(trigger.upstream, hooksNote(params))) continue;
+      const occurrence = {
+        cause: `run ${id} of ${trigger.upstream}`,
+        mark: { source: 'after', text: id },
+        facts: () => ({ offered: params, values: { run_id: id } }),
+      };
+      if (!needs.includes(trigger.upstream)) {
+        occurrences.push(occurrence);
+        continue;
+      }
+      // The last of the needs to succeed starts the job, and the same runs start it only once.
+      const used = Object.fromEntries(Object.entries(params).filter(([each]) => usedParams.has(each)));
+      const loads = await Promise.all(needs.map((need) => lastLoad(store, need, used)));
+      const digest = createHash('sha256')
+        .update(JSON.stringify([name, used, loads]))
+        .digest('hex')
+        .slice(0, 24);
+      if (loads.every((load) => load?.status === 'succeeded')) occurrences.push({ ...occurrence, id: digest });
+      else await store.triggers.mark(name, 'after', id);
+    }
+    if (occurrences.length > 0) await queue.add(trigger, occurrences);
     onLook();
     await sleep(AFTER_POLL_MS, undefined, { signal });
   }

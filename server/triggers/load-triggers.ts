@@ -177,17 +177,32 @@ export function checkTriggerForm(job: Job, diagnostics: Diagnostics): void {
 }
 
 function loadingOf({ project, secrets }: Job, env: NodeJS.ProcessEnv, diagnostics: Diagnostics): Loading {
-  return { root: project.root, code: project.root, files: new Set(), env, diagnostics, secrets };
+  return {
+    root: project.root,
+    code: project.root,
+    files: new Set(),
+    env: { ...project.env, ...env },
+    diagnostics,
+    secrets,
+  };
 }
 
 /** A job's triggers, with their secrets and connections. They may be used only if no error was reported. */
-export function loadTriggers(job: Job, env: NodeJS.ProcessEnv, diagnostics: Diagnostics): Trigger[] {
+export function loadTriggers(
+  job: Job,
+  env: NodeJS.ProcessEnv,
+  diagnostics: Diagnostics,
+  withoutSecrets?: boolean,
+): Trigger[] {
   const file = job.place as YamlNode;
-  const loading = loadingOf(job, env, diagnostics);
-  const scope = new Scope(loading);
+  const loading = { ...loadingOf(job, env, diagnostics), withoutSecrets };
   const base = readBase({ ...loading, diagnostics: diagnostics.fork() });
+  const scope = new Scope(loading, { defaults: base.file.get('params') });
   const connections = new Connections([base.connections, file.get('connections')], scope, loading);
-  return readTriggers(triggerOf(job), {
+  // With no trigger of its own, a job follows those that it needs.
+  const following = (need: YamlNode): YamlNode => need.with({ text: undefined, value: new Map([['after', need]]) });
+  const needs = file.get('job')?.get('needs');
+  return readTriggers(triggerOf(job) ?? needs?.with({ value: needs.items.map(following) }), {
     ...loading,
     scope,
     connections,

@@ -1,3 +1,4 @@
+import { createHmac } from 'node:crypto';
 import type { Project } from '../../config/job.js';
 
 export type Webhook = Project['notify'][number];
@@ -13,6 +14,7 @@ export interface Notice {
 const LONGEST_LINE = 1000;
 /** Teams refuses a message over 28 KB, which it may count in UTF-16. Slack cuts one of more than 40,000 characters. */
 const MOST_BYTES = 13_000;
+const MOST_WECOM_BYTES = 2048;
 /** In characters. SNS takes 256 KiB. */
 const MOST_SNS_DATA = 60_000;
 
@@ -34,6 +36,13 @@ function formOf({ event, title, lines, data }: Notice, format: Webhook['format']
       unfurl_links: false,
       unfurl_media: false,
     };
+  if (format === 'dingtalk' || format === 'wecom' || format === 'feishu') {
+    // A tag such as <at> or <@all> is read even in plain text.
+    const content = text.replaceAll(/<(?=[@/a-z])/gi, '<\u200B');
+    return format === 'feishu'
+      ? { msg_type: 'text', content: { text: content } }
+      : { msgtype: 'text', text: { content } };
+  }
   // Unlike a TextBlock, a TextRun is not read as Markdown.
   const body = all.map((line, index) => ({
     type: 'RichTextBlock',
@@ -56,8 +65,18 @@ export function messageOf(notice: Notice, format: Webhook['format']): object {
       format === 'json' ||
       format === 'sns' ||
       lineLength === 0 ||
-      Buffer.byteLength(JSON.stringify(form)) <= MOST_BYTES
+      Buffer.byteLength(JSON.stringify(form)) <= (format === 'wecom' ? MOST_WECOM_BYTES : MOST_BYTES)
     )
       return form;
   }
+}
+
+/** The address and the message as a robot with a `secret` wants them. The signature holds for an hour. */
+export function signed({ url, format, secret }: Webhook, now = Date.now()): { url: string; fields?: object } {
+  if (secret === undefined) return { url };
+  const timestamp = String(format === 'feishu' ? Math.floor(now / 1000) : now);
+  const text = `${timestamp}\n${secret}`;
+  if (format === 'feishu') return { url, fields: { timestamp, sign: createHmac('sha256', text).digest('base64') } };
+  const sign = createHmac('sha256', secret).update(text).digest('base64');
+  return { url: `${url}${url.includes('?') ? '&' : '?'}${new URLSearchParams({ timestamp, sign })}` };
 }

@@ -8,7 +8,7 @@ import { countPending } from '../../store/dead-letters/view.js';
 import type { RunResult } from '../../store/records/run-record.js';
 import type { StateStore } from '../../store/state-store.js';
 import type { RunRequest } from '../run-request.js';
-import { messageOf } from './message.js';
+import { messageOf, signed } from './message.js';
 import type { Notice, Webhook } from './message.js';
 import { post } from './post.js';
 
@@ -38,6 +38,21 @@ function failureNotice(result: RunResult): Notice | undefined {
 }
 
 const MOST_LINES = 10;
+
+function successNotice(result: RunResult): Notice {
+  const stages = Object.entries(result.stages).map(([stage, { rowsIn, rowsOut, rejected }]) => ({
+    stage,
+    rows_in: rowsIn,
+    rows_out: rowsOut,
+    rejected,
+  }));
+  const lines = stages
+    .slice(0, MOST_LINES)
+    .map(
+      ({ stage, rows_out, rejected }) => `${stage}: ${rows_out} rows${rejected > 0 ? `, ${rejected} rejected` : ''}`,
+    );
+  return runNotice(result, 'success', `${result.job} succeeded`, lines, { stages });
+}
 
 function schemaNotice(result: RunResult): Notice | undefined {
   const count = Object.values(result.stages).reduce((sum, { counters }) => sum + (counters[SCHEMA_CHANGES] ?? 0), 0);
@@ -76,14 +91,14 @@ function backlogNotice(result: RunResult, pending: number, backlog: number): Not
 }
 
 /** Says what went wrong, if anything did. */
-function publish(topic: string, notice: Notice, { root }: Job['project']): Promise<string | undefined> {
+function publish(topic: string, notice: Notice, project: Job['project']): Promise<string | undefined> {
   const request = {
     topic,
     event: notice.event,
     subject: notice.title,
     message: JSON.stringify(messageOf(notice, 'sns')),
   };
-  return askAws(request, { root }).then(
+  return askAws(request, project).then(
     () => undefined,
     ({ message, hint }: JdfError) => (hint ? `${message}; ${hint}` : message),
   );
@@ -96,8 +111,8 @@ export async function deliver(
   warn: (text: string) => void,
 ): Promise<void> {
   async function deliverTo(webhook: Webhook, index: number): Promise<void> {
-    const { url, format } = webhook;
-    const render = (hidden: Notice): object => messageOf(hidden, format);
+    const [{ format }, { url, fields }] = [webhook, signed(webhook)];
+    const render = (hidden: Notice): object => ({ ...fields, ...messageOf(hidden, format) });
     for (const notice of await noticesFor(webhook, index)) {
       const hidden = withoutSecrets(notice, secrets) as Notice;
       const failure = await (format === 'sns'
@@ -114,11 +129,13 @@ export interface Notifying extends Pick<Job, 'project' | 'secrets'>, Partial<Pic
   readonly store?: StateStore;
   /** When each webhook was last notified of each event. An unbounded job repeats none within `rejects.window`. */
   readonly sentAt?: Map<string, number>;
+  /** False for news of an unbounded job that goes on. */
+  readonly hasEnded?: boolean;
 }
 
 /** Notifies the project's webhooks of a run's end. One that fails is only a warning in the log. */
 export async function notify(
-  { project, secrets, settings, store, sentAt }: Notifying,
+  { project, secrets, settings, store, sentAt, hasEnded = true }: Notifying,
   result: RunResult,
   { purpose, onLog }: Pick<RunRequest, 'purpose' | 'onLog'>,
 ): Promise<void> {
@@ -126,6 +143,8 @@ export async function notify(
   let pending: Promise<number> | undefined;
   async function noticeOf(event: Notice['event'], { backlog }: Webhook): Promise<Notice | undefined> {
     if (event === 'failure') return failureNotice(result);
+    if (event === 'success')
+      return hasEnded && result.status === 'succeeded' && purpose !== 'replay' ? successNotice(result) : undefined;
     // A replay's rejects are old ones, which were reported when they came.
     if (purpose === 'replay' || result.runId === null || !settings || !store) return undefined;
     if (event === 'rejects') return rejectsNotice(result, settings.rejects.warnRatio);

@@ -9,6 +9,21 @@ const LONGEST_ASKED_WAIT_MS = 30_000;
 const RETRY_DELAYS_MS = [250, 1000];
 const LONGEST_ANSWER = 65_536;
 
+const [CHECK_SECURITY, TOO_MANY] = [
+  "; check `secret`, this machine's clock, and the robot's keywords and addresses",
+  '; the robot has had too many messages',
+];
+const ROBOT_ERRORS: Readonly<Record<string, string>> = {
+  310_000: CHECK_SECURITY,
+  19_021: CHECK_SECURITY,
+  19_022: CHECK_SECURITY,
+  19_024: CHECK_SECURITY,
+  130_101: TOO_MANY,
+  410_100: TOO_MANY,
+  45_009: TOO_MANY,
+  11_232: TOO_MANY,
+};
+
 interface Failure {
   readonly reason: string;
   readonly isTransient?: boolean;
@@ -28,6 +43,14 @@ async function failureOf(response: Response, url: URL, sent: object): Promise<Fa
   // An Office 365 connector answers 200 whatever happened, and "1" where it has posted the message.
   const isConnector = url.pathname.includes('/IncomingWebhook/');
   const inner = /Teams endpoint returned HTTP error (\d{3})/.exec(text)?.[1];
+  // The robots of DingTalk, WeCom and Feishu answer 200 with a code, which is 0 for a message that they took.
+  const robotCode =
+    ('msgtype' in sent || 'msg_type' in sent) && /"(?:errcode|code)"\s*:\s*(-?[1-9]\d*)/.exec(text)?.[1];
+  if (robotCode)
+    return {
+      reason: `it answered with the error ${robotCode}${ROBOT_ERRORS[robotCode] ?? ''}`,
+      isTransient: robotCode === '-1',
+    };
   if (response.ok && !inner && !reportsFailure(text, sent) && (!isConnector || text.trim() === '1')) return undefined;
   const status = Number(inner ?? response.status);
   // As Slack and Teams Workflows give them.

@@ -163,3 +163,6 @@ export const stagingFolder = (home: string, runId: string): string => join(home,
 /** Named by the run's lock, so that whoever holds that may empty it. */
 export const scratchFolder = (home: string, key: RunKey): string =>
   join(home, 'scratch', digestOf(lockName.run(key)).slice(0, 20));
+
+/** Names the note that stands while a job's `after` hooks are owed. */
+export const hooksNote = (params: RunKey['params']): string => `after hooks ${paramsText(params)}`;

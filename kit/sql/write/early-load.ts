@@ -46,11 +46,12 @@ async function isPlain(session: Session, { columns }: Target, table: Table): Pro
 
 const merges = ({ mode }: Target): boolean => mode === 'upsert' || mode === 'scd2';
 
-export function mayLoadEarly({ resources: { pool }, target }: PublishContext): boolean {
+export function mayLoadEarly({ resources: { pool }, target, options }: PublishContext): boolean {
   const { early } = pool.dialect.writing;
   return (
     !!early &&
     !target.nested &&
+    options.pre_sql === undefined &&
     pool.hasRoom &&
     (merges(target) || (!!early.intoTarget && target.mode !== 'delete_insert'))
   );

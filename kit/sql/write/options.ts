@@ -7,6 +7,10 @@ const MODES = ['append', 'replace', 'upsert', 'delete_insert', 'scd2'] as const;
 /** `mirror` is one of these, and removes rows in a commit that `replaces`. */
 export type Mode = (typeof MODES)[number];
 
+const statement = Type.String({ minLength: 1, 'x-sql': true });
+const statements = (description: string): Type.TOptional<Type.TUnion<[Type.TString, Type.TArray<Type.TString>]>> =>
+  Type.Optional(Type.Union([statement, Type.Array(statement)], { description }));
+
 export const sinkOptions = Type.Object({
   table: Type.String({
     minLength: 1,
@@ -36,6 +40,10 @@ export const sinkOptions = Type.Object({
       description: '`delete_insert`: the window or partition to replace, as a SQL condition with `:name` parameters.',
     }),
   ),
+  pre_sql: statements(
+    'Statements to run before the rows are written, in the same transaction, with `:name` parameters.',
+  ),
+  post_sql: statements('Statements to run after the rows are written, in the same transaction.'),
   detect_deletes: Type.Optional(
     Type.Boolean({
       description: '`upsert`, `scd2`: the input is a full snapshot, so keys that it lacks are deleted or closed.',

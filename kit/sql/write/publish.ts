@@ -23,6 +23,7 @@ import { convertValues, shapeTable } from './shape-table.js';
 import { advanceSequences, countsSkippedRows, deleteRows, skippedRows } from './side-effects.js';
 import { loadedColumns } from './target.js';
 import type { Target } from './target.js';
+import { runStatement, statementsOf } from './user-sql.js';
 
 export interface Resources {
   readonly pool: Pool;
@@ -90,7 +91,9 @@ export async function publish(whole: Commit, context: PublishContext): Promise<v
     }
     if (nested) await log.note(target.table, 'nested', nested.layout);
     const write = { session, dialect, table: tables[0]!, commit, context: written };
+    for (const text of statementsOf(context.options, 'pre_sql')) await runStatement(session, text, context);
     const { refused, skipped } = await writeRows(write, loaded, nested && new Children(write, whole, tables.slice(1)));
+    for (const text of statementsOf(context.options, 'post_sql')) await runStatement(session, text, context);
     const receipt = {
       version: 1,
       rows: commit.rows - refused.length - skipped,

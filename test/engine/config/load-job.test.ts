@@ -232,7 +232,7 @@ job:`,
       'conf/base.yaml:1:8: unknown key "name"',
       'conf/base.yaml:1:29: "batch_size" must be at least 1, not 0',
       'conf/base.yaml:2:1: unknown key "conections"',
-      'conf/base.yaml:3:45: "on[0]" must be "failure", "rejects", "schema_change", "dlq_backlog", "broken_job" or "collection_failure", not "failed"',
+      'conf/base.yaml:3:45: "on[0]" must be "failure", "success", "rejects", "schema_change", "dlq_backlog", "broken_job" or "collection_failure", not "failed"',
     ]);
   });
 });

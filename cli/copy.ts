@@ -1,0 +1,166 @@
+// `jdf copy`: a job of one source and one sink, written from the command line.
+import { hash } from 'node:crypto';
+import { statSync } from 'node:fs';
+import { join, parse, relative, resolve } from 'node:path';
+import type { Command } from 'commander';
+import { Document } from 'yaml';
+import { Diagnostics, findRoot, loadProject } from '../engine/index.js';
+import { findFormat } from '../kit/formats/registry.js';
+import { typeLabel } from '../sdk/index.js';
+import type { Column } from '../sdk/index.js';
+import { Interrupt } from './interrupt.js';
+import { jdbc } from './jdbc.js';
+import type { LogOptions } from './options.js';
+import { say } from './output.js';
+import { runAndReport } from './submit.js';
+
+interface CopyOptions extends LogOptions {
+  readonly table?: readonly string[];
+  readonly toTable?: string;
+  readonly query?: string;
+  readonly mode?: string;
+  readonly cursor?: string;
+  readonly printJob?: boolean;
+  readonly appendAgain?: boolean;
+  readonly json?: boolean;
+}
+
+interface Side {
+  readonly connector: string;
+  readonly connection?: string;
+  /** Of a connection that the job declares itself. */
+  readonly url?: string;
+  readonly path?: string;
+}
+
+const SAMPLE_ROWS = 200_000;
+/** Whether a URL holds a password, a token or a key. */
+const HAS_SECRET = /[:/][^/]*@|pass|pwd|token|secret|key=/i;
+
+async function sideOf(given: string, id: string, root: string, command: Command): Promise<Side> {
+  const scheme = /^(?:jdbc:)?([a-z][a-z\d+]+):/i.exec(given)?.[1]?.toLowerCase();
+  if (scheme?.startsWith('mongodb')) return { connector: 'mongodb', connection: id, url: given };
+  if (scheme === 's3') return { connector: 's3', path: given };
+  if (scheme !== undefined && Object.hasOwn(jdbc.dialects, scheme)) {
+    const [, kind, path] = /^(sqlite:|duckdb:)(?!\/)([^?]+)$/.exec(given) ?? [];
+    return { connector: 'jdbc', connection: id, url: path ? kind + relative(root, resolve(path)) : given };
+  }
+  if (given.includes('://')) command.error(`error: jdf copy knows no ${scheme}:// URL; write a job with a connection`);
+  const connector = (await loadProject(root, {}, new Diagnostics())).connection(given)?.connector;
+  if (connector === 'jdbc' || connector === 'mongodb') return { connector, connection: given };
+  if (connector) command.error(`error: connection "${given}" is no database; write a job for it`);
+  if (given === '-') return { connector: 'file', path: given };
+  const isFolder = /[\\/]$/.test(given) || statSync(given, { throwIfNoEntry: false })?.isDirectory();
+  return { connector: 'file', path: (relative(root, resolve(given)) || '.') + (isFolder ? '/' : '') };
+}
+
+/** The rest of the file may have NULLs and larger numbers than the sample. */
+function widened(column: Column): string {
+  const { type, precision } = column;
+  return `${typeLabel({ ...column, type: type === 'int' ? 'int64' : type, precision: precision && 38 })}?`;
+}
+
+async function fileSource(path: string, to: Side, root: string): Promise<object> {
+  const file = resolve(root, path);
+  const isText = (name = ''): boolean => name === '-' || ['csv', 'tsv'].includes(findFormat(name, {}) ?? '');
+  const lacksTypes = isText(path) || findFormat(path, {}) === 'xlsx';
+  if (!lacksTypes || isText(to.path) || !statSync(file, { throwIfNoEntry: false })?.isFile())
+    return { options: { path: path.endsWith('/') ? `${path}*` : path } };
+  const { options, columns, notes } = await (await import('./infer/draft-file.js')).draftFile(file, {}, SAMPLE_ROWS);
+  for (const note of notes.slice(1)) say(`note: ${note}`);
+  if (options && 'skip_footer' in options) say('note: the last line is taken for a footer, and is not copied');
+  return {
+    options: { ...options, path },
+    schema: { columns: new Map(columns.map((column) => [column.name, widened(column)])) },
+  };
+}
+
+function tableSource({ connector }: Side, { table = [], query, cursor }: CopyOptions, isMany: boolean): object {
+  const noun = connector === 'mongodb' ? 'collection' : 'table';
+  const what = query === undefined ? (isMany ? { [`${noun}s`]: table } : { [noun]: table[0] }) : { query };
+  return { options: { ...what, ...(cursor !== undefined && { incremental: { cursor } }) } };
+}
+
+/** A user's text is never taken for a reference. */
+const escaped = (value: unknown): unknown =>
+  typeof value === 'string'
+    ? value.replaceAll('${', () => '$${')
+    : Array.isArray(value)
+      ? value.map(escaped)
+      : value instanceof Map
+        ? new Map([...value].map((entry) => escaped(entry) as [string, unknown]))
+        : value instanceof Object
+          ? Object.fromEntries(escaped(Object.entries(value)) as [string, unknown][])
+          : value;
+
+export async function copy(source: string, target: string, options: CopyOptions, command: Command): Promise<void> {
+  const { table = [], toTable, query, mode, cursor, printJob, appendAgain, json, quiet, logFormat } = options;
+  const root = findRoot('.');
+  const [from, to] = [await sideOf(source, 'from', root, command), await sideOf(target, 'to', root, command)];
+  const isMany = table.length > 1 || table.some((name) => name.includes('*'));
+  if (from.path === undefined && table.length === 0 && query === undefined)
+    command.error("error: say what to copy, with --table NAME, --table '*' or --query SQL");
+  if (from.path !== undefined && (table.length > 0 || (query ?? cursor) !== undefined))
+    command.error(
+      'error: --table, --query and --cursor are for a database, and FROM is a file; the target is named by --to-table',
+    );
+  const stem =
+    from.path === undefined ? table[0]?.split('.').at(-1) : /^[^*?.-][^*?.]*(?=\.|$)/.exec(parse(from.path).base)?.[0];
+  const name = toTable ?? (isMany ? '{table}' : stem);
+  const isFolder = to.path?.endsWith('/');
+  if (name === undefined && (to.path === undefined || isFolder))
+    command.error('error: name the target with --to-table');
+  const place =
+    to.path === undefined
+      ? { [to.connector === 'mongodb' ? 'collection' : 'table']: name }
+      : { path: isFolder ? `${to.path}${name}${findFormat(name!, {}) ? '' : '.csv'}` : to.path };
+
+  const env: Record<string, string> = {};
+  const connections = [from, to].flatMap(({ connector, connection, url }) => {
+    if (url === undefined) return [];
+    const variable = `${connection!.toUpperCase()}_URL`;
+    const isSecret = HAS_SECRET.test(url) && !/^(?:sqlite|duckdb):/.test(url);
+    if (isSecret) env[variable] = url;
+    return [[connection, { connector, url: isSecret ? `\${env:${variable}}` : escaped(url) }]];
+  });
+  // The same copy has the same state, whatever its password is today.
+  const address = ({ url, path, connection }: Side): string | undefined =>
+    url?.replace(/:[^:/]*@.*@|:[^:/]*@|[?;].*/g, '') ?? path ?? connection;
+  const id = hash('sha256', JSON.stringify([address(from), address(to), table, query, place])).slice(0, 10);
+  const reading = from.path === undefined ? tableSource(from, options, isMany) : await fileSource(from.path, to, root);
+  const appends = cursor !== undefined && to.path !== undefined;
+  const stages = [
+    {
+      id: 'read',
+      type: 'source',
+      connector: from.connector,
+      connection: from.connection,
+      retry_class: 'safe',
+      ...reading,
+    },
+    {
+      id: 'write',
+      type: 'sink',
+      connector: to.connector,
+      connection: to.connection,
+      inputs: ['read'],
+      options: { ...place, mode: mode ?? (appends ? 'append' : undefined) },
+    },
+  ];
+  const job = new Document({
+    job: { name: `copy_${id}`, rejects: { max_rows: 0 } },
+    connections: connections.length > 0 ? Object.fromEntries(connections) : undefined,
+    stages: escaped(stages),
+  });
+  if (Object.keys(env).length > 0)
+    job.commentBefore = ` Set ${Object.keys(env).join(' and ')}, in the environment or in .env.`;
+  const text = job.toString({ lineWidth: 0 });
+  if (printJob) return void process.stdout.write(text);
+
+  const interrupt = new Interrupt();
+  const request = { text, appendAgain, env: { ...process.env, ...env } };
+  const result = await runAndReport(join(root, `copy_${id}.yaml`), request, { json, interrupt, quiet, logFormat });
+  if (result.exitCode !== 0 && !json)
+    say('To change an option or a type, save the job with --print-job, edit it, and submit it.');
+  process.exitCode = interrupt.exitCode ?? result.exitCode;
+}

@@ -1,0 +1,68 @@
+import { describe, expect, test } from 'vitest';
+import { lacksPostgres, runOnPostgres, startPostgres } from '../services/postgres.ts';
+import { query } from '../support/in-process.ts';
+import { createProject } from '../support/project.ts';
+
+const ORDERS = 'id,zip,amount,day,${note}\n1,01234,1.50,2024-06-01,a\n9007199254740993,10115,,2024-06-02,\n';
+
+async function copied(project, ...args) {
+  const { code, stderr, stdout } = await project.jdfHere(['copy', ...args]);
+  expect(code, stderr).toBe(0);
+  return stdout;
+}
+
+test('a file becomes a typed table and comes back unchanged, and a second copy doubles nothing', async () => {
+  const project = createProject({ 'orders.csv': ORDERS });
+  await copied(project, 'orders.csv', 'sqlite:a.db');
+  expect(query(project.path('a.db'), 'select typeof(id) as id, zip from orders limit 1')).toEqual([
+    { id: 'integer', zip: '01234' },
+  ]);
+  expect((await project.jdfHere(['copy', 'orders.csv', 'sqlite:a.db'])).code).toBe(78);
+  await copied(project, 'sqlite:a.db', 'out/', '--table', '*');
+  expect(project.read('out/orders.csv')).toBe(ORDERS);
+  await copied(project, 'orders.csv', 'orders.xlsx');
+  await copied(project, 'orders.xlsx', 'duckdb:b.duckdb', '--to-table', 'o', '--mode', 'replace');
+  await copied(project, 'duckdb:b.duckdb', 'back.csv', '--query', 'select id, zip from o order by 1');
+  expect(project.read('back.csv')).toBe('id,zip\n1,01234\n9007199254740993,10115\n');
+});
+
+test('a cursor copies only what is new, between named connections', async () => {
+  const connections = { shop: { connector: 'jdbc', url: 'sqlite:a.db' } };
+  const project = createProject({ 'conf/base.yaml': { connections }, 'one.csv': 'id\n1\n', 'two.csv': 'id\n2\n' });
+  for (const file of ['one.csv', 'two.csv']) {
+    await copied(project, file, 'shop', '--to-table', 't');
+    await copied(project, 'shop', 'new.jsonl', '--table', 't', '--cursor', 'id');
+  }
+  expect(project.read('new.jsonl')).toBe('{"id":1}\n{"id":2}\n');
+});
+
+test('a bad row copies nothing, and a wrong use says what to add', async () => {
+  const project = createProject({ 'bad.csv': `a,b\n${'1,2\n'.repeat(500)}1,2,3\n` });
+  expect((await project.jdfHere(['copy', 'bad.csv', 'out.jsonl'])).code).toBe(65);
+  expect(() => project.read('out.jsonl')).toThrow(/ENOENT/);
+  expect(await project.jdfHere(['copy', 'sqlite:a.db', 'out/'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('--table'),
+  });
+});
+
+describe.skipIf(lacksPostgres())('PostgreSQL', () => {
+  test('the printed job has no password, and does what the copy does', async () => {
+    const server = await startPostgres();
+    try {
+      const [first, second] = [await server.createDatabase(), await server.createDatabase()];
+      const project = createProject({ 'orders.csv': ORDERS });
+      await copied(project, 'orders.csv', first);
+      const text = await copied(project, 'orders.csv', 'postgres://bob:c-s3cret@localhost/db', '--print-job');
+      expect(text).not.toContain('c-s3cret');
+      project.write('job.yaml', text);
+      project.write('.env', `TO_URL=${second}\n`);
+      expect((await project.submit()).code).toBe(0);
+      const rows = (url) => runOnPostgres(url, 'select pg_typeof(day)::text, o::text from orders o order by id');
+      expect(await rows(second)).toEqual(await rows(first));
+      expect((await rows(first))[0]).toEqual(['date', '(1,01234,1.50,2024-06-01,a)']);
+    } finally {
+      await server.stop();
+    }
+  });
+});

@@ -62,7 +62,7 @@ function match(version: TableVersion, words: readonly string[]): { hit: SearchHi
     text.includes(word) || `.${name}.${fold(field.name)}`.endsWith(`.${word}`);
   if (!rest.every((word) => texts.some((each) => holds(each, word)))) return undefined;
   const fields = texts
-    .filter((each) => rest.some((word) => holds(each, word)))
+    .filter((each) => (rest.length > 0 ? rest : words.length === 1 ? words : []).some((word) => holds(each, word)))
     .map(({ field }) => ({ name: field.name, native: field.native, comment: field.comment }));
   const whole = words.join(' ');
   const rank = [
@@ -191,4 +191,19 @@ export async function listChanges(
     }
   }
   return changes.toSorted(byName);
+}
+
+/** Every change of every table, the newest first. Of one collection, new tables come last. */
+export async function changeLog({ catalog }: Store): Promise<TableChange[]> {
+  const changes: TableChange[] = [];
+  for (const { connection } of await catalog.states()) {
+    const last = new Map<string, TableVersion>();
+    for (const version of await catalog.changedSince(connection, '')) {
+      const change = changeBetween(last.get(tableKey(version)), version);
+      if (change) changes.push(change);
+      last.set(tableKey(version), version);
+    }
+  }
+  const isNew = ({ change }: TableChange): number => Number(change === 'added');
+  return changes.toSorted((a, b) => b.collectedAt.localeCompare(a.collectedAt) || isNew(a) - isNew(b) || byName(a, b));
 }

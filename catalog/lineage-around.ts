@@ -52,7 +52,11 @@ function reach<Edge>(
   return [...visited].flatMap((place) => leaving.get(place) ?? []);
 }
 
-const columnKey = (dataset: string, column: string | null): string => JSON.stringify([dataset, column?.toLowerCase()]);
+/** Stands for a column where a flow starts at the choice of a dataset's rows. */
+const ROWS = '(which rows)';
+
+const columnKey = (dataset: string, column: string | null): string =>
+  JSON.stringify([dataset, (column ?? ROWS).toLowerCase()]);
 
 /** The part of the graph that leads to the focus, or from it, across any number of jobs. */
 export function lineageAround(
@@ -83,8 +87,19 @@ export function lineageAround(
     );
   else {
     const start = columnKey(focus.dataset, focus.column);
+    // Whatever decides a dataset's rows decides those of everything that is made from it.
+    const onward = graph.flows.map(({ job, from, to }): ColumnFlow => ({
+      job,
+      from,
+      fromColumn: ROWS,
+      to,
+      toColumn: null,
+      use: 'filter',
+      certainty: 'known',
+      through: [],
+    }));
     chosen = columnFlows = walk(
-      graph.columnFlows,
+      [...graph.columnFlows, ...onward],
       start,
       (flow) => columnKey(flow.from, flow.fromColumn),
       (flow) => columnKey(flow.to, flow.toColumn),

@@ -43,3 +43,6 @@ export function formatTable(rows: readonly (readonly string[])[], right: readonl
   };
   return cells.map((row) => row.map(pad).join('  ').trimEnd()).join('\n');
 }
+
+export const shellWord = (text: string): string =>
+  /^[\w./=:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;

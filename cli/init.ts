@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { DatabaseSync } from '@photostructure/sqlite';
 import { JdfError } from '../sdk/errors.js';
+import { shellWord } from './format.js';
 import { print, printJson } from './output.js';
 
 const FIRST_DAY = Date.UTC(2024, 4, 29);
@@ -89,8 +90,6 @@ function createProject(root: string): { created: string[]; kept: string[] } {
   }
   return result;
 }
-
-const shellWord = (text: string): string => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
 
 export function init(folder: string, { json }: { readonly json?: boolean }): void {
   const root = resolve(folder);

@@ -1,6 +1,15 @@
 import { existsSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { Diagnostics, loadJob, loadProject, problemsError, StateStore } from '../engine/index.js';
+import {
+  Diagnostics,
+  findJobs,
+  isFolder,
+  loadGraph,
+  loadJob,
+  loadProject,
+  problemsError,
+  StateStore,
+} from '../engine/index.js';
 import type { Job, Project } from '../engine/index.js';
 import { ConfigError, didYouMean } from '../sdk/index.js';
 import { host } from './host.js';
@@ -40,7 +49,17 @@ async function jobIn(file: string): Promise<Job> {
 
 async function jobNamed(name: string, store: StateStore, { root }: Project): Promise<OpenState['job']> {
   const [latest] = await store.runs.find({ job: name, limit: 1 });
-  if (latest) return { name, file: resolve(root, latest.file) };
+  if (latest) {
+    const [file, folder] = [resolve(root, latest.file), join(root, 'conf/jobs')];
+    // Its file may have been renamed since.
+    const jobs =
+      isFile(file) || !isFolder(folder)
+        ? []
+        : await findJobs([folder])
+            .then(loadGraph)
+            .catch(() => []);
+    return { name, file: jobs.find((job) => job.name === name)?.file ?? file };
+  }
   const names = await store.runs.jobNames();
   throw new ConfigError(`"${name}" is neither a job file nor a job that has run`, {
     hint: didYouMean(name, names) ?? 'see: jdf runs list',

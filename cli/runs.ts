@@ -1,8 +1,8 @@
 // `jdf runs list` and `jdf runs show`.
-import { describeRun, listRuns } from '../engine/index.js';
+import { describeRun, listRuns, outstandingRuns, rowsWritten } from '../engine/index.js';
 import type { RunDetail, RunProfile, ShownRun, ShownStatus } from '../engine/index.js';
 import { JdfError } from '../sdk/index.js';
-import { formatCount, formatDuration, formatFailure, formatParams, formatTable } from './format.js';
+import { formatCount, formatDuration, formatFailure, formatParams, formatTable, shellWord } from './format.js';
 import { RUN_ID, withState } from './open-state.js';
 import type { ProjectOptions } from './options.js';
 import { print, printJson, snakeCased } from './output.js';
@@ -39,25 +39,29 @@ export function list(given: string | undefined, options: ListOptions): Promise<v
     const runs = await listRuns(store, { job: job?.name, status: options.status, limit: options.limit });
     if (options.json) return printJson({ runs: runs.map(runJson) });
     if (runs.length === 0) return print('no runs');
-    const rows = runs.map(({ result, ...run }) => [
+    const written: number[] = [];
+    for (const { id } of runs)
+      written.push(rowsWritten(await store.runs.require(id), (await store.runs.profile(id))?.unbounded ?? false));
+    const rows = runs.map(({ result, ...run }, index) => [
       run.id,
       run.job,
       run.status,
       result ? formatDuration(result.durationMs) : '',
-      result ? formatCount(Object.values(result.stages).at(-1)?.rowsOut ?? 0) : '',
+      result ? formatCount(written[index]!) : '',
       result ? formatCount(rejectedIn(result)) : '',
       aboutOf({ ...run, result }),
     ]);
-    print(formatTable([['run', 'job', 'status', 'took', 'rows out', 'rejected', ''], ...rows], [3, 4, 5]));
+    print(formatTable([['run', 'job', 'status', 'took', 'written', 'rejected', ''], ...rows], [3, 4, 5]));
   });
 }
 
 const SPLITS_SHOWN = 3;
 const PUBLISHED = { yes: 'published', no: 'not published', unknown: 'being published' };
 
+const commandOf = (args: readonly string[]): string => ['jdf', ...args].map(shellWord).join(' ');
+
 function formatRun(run: RunDetail, profile: RunProfile | undefined): string {
-  const { id, job, jobVersion, file, status, startedAt, finishedAt, result, sources, sinks } = run;
-  const isUnfinished = ['running', 'killed', 'interrupted', 'publishing'].includes(status);
+  const { id, job, jobVersion, file, status, startedAt, finishedAt, result, sources, sinks, next } = run;
   const fields = [
     ['job', `${job}${jobVersion === undefined ? '' : ` ${jobVersion}`} (${file})`],
     ['with', aboutOf(run)],
@@ -82,9 +86,8 @@ function formatRun(run: RunDetail, profile: RunProfile | undefined): string {
     formatFindings({ bottleneck: profile?.bottleneck, ...result }),
     result.warnings.map((warning) => `warning: ${warning}`).join('\n'),
     result.error && formatFailure(result.error),
-    isUnfinished &&
-      status !== 'running' &&
-      `to go on with it, repeat the command that started it; to give it up: jdf runs abandon ${id}`,
+    next &&
+      `to go on with it, ${next.resume ? `in the project's folder: ${commandOf(next.resume)}` : 'repeat the command that started it'}\nto give it up: ${commandOf(next.abandon)}`,
   ]
     .filter(Boolean)
     .join('\n\n');
@@ -93,12 +96,21 @@ function formatRun(run: RunDetail, profile: RunProfile | undefined): string {
 export function show(given: string | undefined, options: ProjectOptions): Promise<void> {
   const named = RUN_ID.test(given ?? '') ? given : undefined;
   return withState(named ? undefined : given, options, async ({ store, project, job }) => {
-    const id = named ?? (await store.runs.find({ job: job?.name, limit: 1 }))[0]?.id;
+    const [latest] = named ? [] : await store.runs.find({ job: job?.name, limit: 1 });
+    // One table's success says nothing of another's failure.
+    const [failedTable] = latest?.table === undefined ? [] : await outstandingRuns(store, latest.job);
+    const id = named ?? (failedTable ?? latest)?.id;
     if (id === undefined) throw new JdfError(`no run${job ? ` of ${job.name}` : ''} is on record`);
     const run = await describeRun(store, project, id);
     const profile = await store.runs.profile(id);
     if (options.json)
-      printJson({ ...runJson(run), sources: run.sources, sinks: run.sinks, profile: profile && profileJson(profile) });
+      printJson({
+        ...runJson(run),
+        sources: run.sources,
+        sinks: run.sinks,
+        next: run.next,
+        profile: profile && profileJson(profile),
+      });
     else print(formatRun(run, profile));
   });
 }

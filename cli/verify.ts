@@ -3,6 +3,7 @@ import type { ListedRow, TargetReport, Verified } from '../engine/index.js';
 import { counted, formatCount } from './format.js';
 import { host } from './host.js';
 import { Interrupt } from './interrupt.js';
+import { withState } from './open-state.js';
 import type { JobOptions } from './options.js';
 import { printJson, printResult, sayFailure } from './output.js';
 import { sayLogEntry } from './report/narrator.js';
@@ -75,6 +76,18 @@ export async function showVerified(file: string, { param, table, repair, json }:
   });
   const { job, targets, failures } = verified;
   const exitCode = (process.exitCode = interrupt.exitCode ?? exitCodeOf(verified));
+  if (targets.length > 0) {
+    const found = targets.map((report) => ({
+      stage: report.stage,
+      table: report.table,
+      status: report.status,
+      finding: formatVerdict(report),
+    }));
+    const note = { at: new Date().toISOString(), params: param ?? {}, targets: found };
+    await withState(file, {}, ({ store, project }) =>
+      store.notes.put(job, 'verify', project.secrets.redactOutput(note)),
+    );
+  }
   if (json) return printJson({ job, exit_code: exitCode, targets: targets.map(targetJson), errors: failures });
   for (const target of targets) printResult(target, formatTarget);
   for (const failure of failures)

@@ -152,3 +152,4 @@ export type { GraphJob } from './admin/job-graph.js';
 export { projectEnv, readEnvFile } from './config/environment.js';
 export { followedBy } from './config/job.js';
 export { hooksNote } from './store/records/run-record.js';
+export { outstandingRuns, REPLAY_NOTE, rowsWritten } from './admin/history.js';

@@ -1,5 +1,5 @@
 import { brokenJobs } from '../../catalog/project-survey.js';
-import { changeBetween, findTable, isBefore, listChanges, versionAt } from '../../catalog/browse.js';
+import { changeBetween, changeLog, findTable, isBefore, listChanges, versionAt } from '../../catalog/browse.js';
 import type { TableChange } from '../../catalog/browse.js';
 import type { StateStore } from '../../engine/index.js';
 import { ConfigError, parseDuration, Timestamp, typeOfParam } from '../../sdk/index.js';
@@ -53,12 +53,15 @@ async function changesOf(
 export function runDiff(name: string | undefined, options: DiffOptions): Promise<void> {
   return withState(undefined, options, async ({ project, store }) => {
     const changes = await changesOf(store, name, options);
+    // A job stays broken until it is fixed, whatever has changed since.
+    const isLatest = [options.since, options.from, options.to].every((given) => given === undefined);
+    const all = name === undefined && isLatest ? await changeLog(store) : changes;
     const broken = await brokenJobs(
       { host, project, store },
-      changes.map(({ fullName }) => fullName),
+      all.map(({ fullName }) => fullName),
     );
     if (options.json) return printJson({ changes: catalogJson(changes), broken_jobs: broken.map(breakageJson) });
-    if (changes.length === 0) return say('no change');
+    if (changes.length + broken.length === 0) return say('no change');
     print([...changes.map(formatChange), ...broken.map(formatBreakage)].join('\n'));
   });
 }

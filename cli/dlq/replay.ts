@@ -1,6 +1,6 @@
 // `jdf dlq replay` and `jdf dlq discard`.
 import type { Command } from 'commander';
-import { countPending, discardLetters, EXIT_CODES, replayLetters } from '../../engine/index.js';
+import { countPending, discardLetters, EXIT_CODES, REPLAY_NOTE, replayLetters } from '../../engine/index.js';
 import type { ReplayOutcome, ReplayStep } from '../../engine/index.js';
 import { counted, formatFailure, formatParams } from '../format.js';
 import { host } from '../host.js';
@@ -9,6 +9,7 @@ import { withState } from '../open-state.js';
 import { print, printJson, say, sayFailure, sayProblem, worstExitCode } from '../output.js';
 import { resultStream, sayLogEntry } from '../report/narrator.js';
 import { formatSummary, resultJson } from '../report/run-report.js';
+import { replayOptions } from './replay-options.js';
 import { filterOf } from './view.js';
 import type { DlqOptions } from './view.js';
 
@@ -51,6 +52,8 @@ export function replay(given: string, options: DlqOptions): Promise<void> {
     const interrupt = new Interrupt();
     let results: NodeJS.WritableStream = process.stdout;
     const outcomes: ReplayOutcome[] = [];
+    const note = { since: new Date().toISOString(), options: replayOptions({ ...options, ids: options.id }) };
+    let isNoted = dryRun;
     for await (const outcome of replayLetters(host, state.store, {
       file,
       home: state.project.home,
@@ -61,6 +64,8 @@ export function replay(given: string, options: DlqOptions): Promise<void> {
       onLog: sayLogEntry,
       onStep: (step) => (dryRun && !json && step.request ? print : say)(describeStep(step, dryRun)),
       onValid(plan) {
+        if (!isNoted) void state.store.notes.put(name, REPLAY_NOTE, note).catch(() => undefined);
+        isNoted = true;
         interrupt.listen();
         results = resultStream(plan);
       },

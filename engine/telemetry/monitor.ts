@@ -154,7 +154,8 @@ export class Monitor implements Meter {
     const sources = succeeded ? stages.filter(({ kind }) => kind === 'source') : [];
     const unusualInputs = sources.flatMap(({ id, rowsIn }) => usual?.judge(id, rowsIn) ?? []);
     return {
-      ...(bottleneck && { bottleneck }),
+      // A run that fails at once was held up by nothing.
+      ...(bottleneck && (succeeded || stages.some(({ activeMs }) => activeMs >= 1000)) && { bottleneck }),
       ...(unusualInputs.length > 0 && { unusualInputs }),
       ...(this.traceparent && { traceId: this.#export!.spans.idsOf(undefined)!.traceId }),
     };

@@ -36,7 +36,7 @@ export interface RunLine {
   readonly started_at: string;
   readonly finished_at?: string;
   readonly duration_ms: number;
-  /** Summed over the sources, over the sinks, and over all stages. */
+  /** Summed over the sources, over the sinks, and over all stages. Only published rows count as written. */
   readonly rows_read: number;
   readonly rows_written: number;
   readonly rejected: number;
@@ -122,6 +122,8 @@ export interface RunState extends RunLine {
   readonly timeline: readonly TimelineStep[];
   /** Earlier steps that the timeline no longer holds. */
   readonly steps_dropped: number;
+  /** For a run that has stopped: the arguments of the `jdf` commands that go on with it, and that give it up. */
+  readonly next?: { readonly resume?: readonly string[]; readonly abandon: readonly string[] };
 }
 
 export interface TriggerEvent {
@@ -160,6 +162,23 @@ export interface JobLine {
   readonly runs: readonly RunLine[];
   /** Of a job that reads many tables: the latest run of each, the newest first. */
   readonly tables: readonly RunLine[];
+  /** The runs whose rows no later run has loaded, the newest first. */
+  readonly outstanding: readonly RunLine[];
+  /** The jobs that it needs, or that its triggers follow. */
+  readonly needs: readonly string[];
+  readonly verified?: Verification;
+}
+
+/** What the last `jdf verify` found. */
+export interface Verification {
+  readonly at: string;
+  readonly params: Readonly<Record<string, string>>;
+  readonly targets: readonly {
+    readonly stage: string;
+    readonly table?: string;
+    readonly status: string;
+    readonly finding: string;
+  }[];
 }
 
 export interface JobState extends JobLine {
@@ -193,6 +212,8 @@ export interface ReasonList {
   readonly groups: readonly ReasonGroup[];
   /** Dead letters whose file is gone, or on another machine. */
   readonly missing: readonly { readonly file: string; readonly letters: number }[];
+  /** Why a file could not be read to its end. */
+  readonly broken: readonly Failure[];
 }
 
 export interface ShownLetter {
@@ -228,7 +249,12 @@ export interface ReplayStep {
   readonly table?: string;
   readonly reason?: string;
   readonly hint?: string;
-  readonly run?: { readonly run_id: string | null; readonly status: RunStatus; readonly error?: Failure };
+  readonly run?: {
+    readonly run_id: string | null;
+    readonly status: RunStatus;
+    readonly error?: Failure;
+    readonly stages: Readonly<Record<string, { readonly rejected: number }>>;
+  };
 }
 
 export interface ReplayState {

@@ -1,5 +1,5 @@
 import { Hono } from 'hono';
-import { describeTable, listConnections, searchCatalog } from '../../catalog/browse.js';
+import { changeLog, describeTable, listConnections, searchCatalog } from '../../catalog/browse.js';
 import type { TableDetail } from '../../catalog/browse.js';
 import { allFields, tableFacts } from '../../catalog/diff-tables.js';
 import { lineageAround } from '../../catalog/lineage-around.js';
@@ -29,10 +29,17 @@ async function answerOf(children: Children, args: readonly string[]): Promise<un
 }
 
 const FOUND_BY_DEFAULT = 50;
+const CHANGES_BY_DEFAULT = 20;
 const OPTIONAL_TEXT = Type.Optional(TEXT);
 
-const SEARCH_QUERY = Type.Object({ q: OPTIONAL_TEXT, connection: OPTIONAL_TEXT, limit: LIMIT });
+const SEARCH_QUERY = Type.Object({
+  q: OPTIONAL_TEXT,
+  connection: OPTIONAL_TEXT,
+  offset: Type.Optional(Type.Integer({ minimum: 0 })),
+  limit: LIMIT,
+});
 const TABLE_QUERY = Type.Object({ version: Type.Optional(Type.Integer({ minimum: 1 })) });
+const LOG_QUERY = Type.Object({ offset: Type.Optional(Type.Integer({ minimum: 0 })), limit: LIMIT });
 const CHANGES_QUERY = Type.Object({ table: OPTIONAL_TEXT });
 const LINEAGE_QUERY = Type.Object({
   job: OPTIONAL_TEXT,
@@ -85,13 +92,18 @@ export function catalogRoutes({ store, children }: Serving): Hono {
   return new Hono()
     .get('/', async (context) => context.json(catalogJson({ connections: await listConnections(store) })))
     .get('/search', async (context) => {
-      const { q = '', connection, limit = FOUND_BY_DEFAULT } = queryOf(context, SEARCH_QUERY);
-      const { total, hits } = await searchCatalog(store, q, { connection, limit });
-      return context.json(catalogJson({ total, tables: hits }));
+      const { q = '', connection, offset = 0, limit = FOUND_BY_DEFAULT } = queryOf(context, SEARCH_QUERY);
+      const { total, hits } = await searchCatalog(store, q, { connection, limit: offset + limit });
+      return context.json(catalogJson({ total, tables: hits.slice(offset) }));
     })
     .get('/tables/:name', async (context) =>
       context.json(tableState(await tableNamed(context.req.param('name'), queryOf(context, TABLE_QUERY).version))),
     )
+    .get('/log', async (context) => {
+      const { offset = 0, limit = CHANGES_BY_DEFAULT } = queryOf(context, LOG_QUERY);
+      const changes = await changeLog(store);
+      return context.json(catalogJson({ total: changes.length, changes: changes.slice(offset, offset + limit) }));
+    })
     .get('/changes', async (context) => {
       const { table } = queryOf(context, CHANGES_QUERY);
       const named = table === undefined ? [] : ['--', (await tableNamed(table)).fullName];
@@ -103,6 +115,7 @@ export function catalogRoutes({ store, children }: Serving): Hono {
         throw new ConfigError('ask for a "job", or for a "dataset", which may have a "column" and a "direction"');
       const whole = camelCased(await ask('lineage', '--json')) as LineageGraph;
       if (job !== undefined && !whole.jobs.some(({ name }) => name === job)) throw notFound(`there is no job "${job}"`);
+      if (dataset !== undefined && !whole.datasets.some(({ id }) => id === dataset)) await tableNamed(dataset);
       const focus = dataset === undefined ? job !== undefined && { job } : { dataset, column };
       return context.json(catalogJson(focus ? lineageAround(whole, focus, direction && [direction]) : whole));
     });

@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { Hono } from 'hono';
-import { formatOrigin, groupLetters, shownLetters } from '../../engine/index.js';
-import type { Letter, PendingSet } from '../../engine/index.js';
+import { replayOptions } from '../../cli/dlq/replay-options.js';
+import { formatOrigin, groupLetters, shownLetters, toFault } from '../../engine/index.js';
+import type { Fault, Letter, PendingSet } from '../../engine/index.js';
 import { stringifyJson, Type } from '../../sdk/index.js';
 import type { ChildResult } from '../children.js';
 import type { Serving } from '../http-server.js';
-import type { LetterList, ReasonList, ReplayRequest, ReplayState, ShownLetter } from './api-types.js';
+import type { LetterList, ReasonList, ReplayState, ShownLetter } from './api-types.js';
 import { bodyOf, LIMIT, notFound, queryOf, TEXT } from './request.js';
 
 const LISTED_BY_DEFAULT = 25;
@@ -35,20 +36,27 @@ export function letterRoutes({ store, project }: Serving): Hono {
       const { offset = 0, limit = LISTED_BY_DEFAULT, ...filter } = queryOf(context, LIST_QUERY);
       const letters: ShownLetter[] = [];
       let seen = 0;
-      for await (const [letter, set] of shownLetters(store, project, filter)) {
+      for await (const [letter, set] of shownLetters(store, project, filter, undefined, () => {})) {
         if (++seen > offset + limit) break;
         if (seen > offset) letters.push(shownLetter(letter, set));
       }
       return context.json({ letters, more: seen > offset + limit } satisfies LetterList);
     })
     .get('/reasons', async (context) => {
-      const missing: PendingSet[] = [];
+      const [missing, broken]: [PendingSet[], Fault[]] = [[], []];
       const filter = queryOf(context, Type.Object(LETTER_FILTER));
-      const groups = await groupLetters(store, project, filter, (set) => missing.push(set));
+      const groups = await groupLetters(
+        store,
+        project,
+        filter,
+        (set) => missing.push(set),
+        (error) => broken.push(toFault(error)),
+      );
       return context.json({
         pending: groups.reduce((sum, { letters }) => sum + letters, 0),
         groups: groups.map(({ failedRun, ...group }) => ({ ...group, failed_run: failedRun })),
         missing: missing.map(({ file, letters }) => ({ file, letters })),
+        broken: broken.map(({ message, hint }) => ({ message, hint })),
       } satisfies ReasonList);
     });
 }
@@ -62,18 +70,6 @@ const REQUEST = Type.Object({
   dry_run: Type.Optional(Type.Boolean()),
   overwrite: Type.Optional(Type.Boolean()),
 });
-
-/** Each value is joined to its option, so that none can be taken for another option. */
-function optionsOf({ run, stage, reason, ids = [], dry_run: dryRun, overwrite }: ReplayRequest): string[] {
-  return [
-    ...Object.entries({ run, stage, reason }).flatMap(([name, text]) =>
-      text === undefined ? [] : `--${name}=${text}`,
-    ),
-    ...ids.map((id) => `--id=${id}`),
-    ...(dryRun ? ['--dry-run'] : []),
-    ...(overwrite ? ['--overwrite'] : []),
-  ];
-}
 
 function outcomeOf({ exitCode, stdout, stderr }: ChildResult): Omit<ReplayState, 'replay_id'> {
   // A job that writes its rows to stdout reports on stderr.
@@ -97,7 +93,15 @@ export function replayRoutes({ store, children }: Serving): Hono {
       const asked = await bodyOf(context, REQUEST);
       const [latest] = await store.runs.find({ job: asked.job, limit: 1 });
       if (!latest) throw notFound(`no run of "${asked.job}" is on record`);
-      const args = ['dlq', 'replay', '--json', ...optionsOf(asked), '--', asked.job];
+      const args = [
+        'dlq',
+        'replay',
+        '--json',
+        ...replayOptions(asked),
+        ...(asked.dry_run ? ['--dry-run'] : []),
+        '--',
+        asked.job,
+      ];
       const done = children.run(args, `${asked.job} replay`);
       const started: ReplayState = { replay_id: randomUUID() };
       replays.set(started.replay_id, started);

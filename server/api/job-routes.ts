@@ -1,10 +1,10 @@
 import { statSync } from 'node:fs';
 import { basename, extname, relative } from 'node:path';
 import { Hono } from 'hono';
-import { Diagnostics, loadJob } from '../../engine/index.js';
+import { Diagnostics, followedBy, loadJob, outstandingRuns } from '../../engine/index.js';
 import type { Serving } from '../http-server.js';
 import { findJobFiles } from '../triggers/check-triggers.js';
-import type { JobLine, JobState } from './api-types.js';
+import type { JobLine, JobState, Verification } from './api-types.js';
 import { notFound } from './request.js';
 import type { RunLines } from './run-routes.js';
 
@@ -13,14 +13,16 @@ const RUNS_OF_ONE_JOB = 60;
 
 export function jobRoutes({ project, store }: Serving, lines: RunLines): Hono {
   const names = new Map<string, { readonly modified: number; readonly name: string }>();
+  const needs = new Map<string, string[]>();
 
   async function nameIn(path: string): Promise<string> {
     const modified = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
     const known = names.get(path);
     if (known?.modified === modified) return known.name;
-    const job = await loadJob(path, { withoutConnections: true }, new Diagnostics());
+    const job = await loadJob(path, { withoutConnections: true, withoutSecrets: true }, new Diagnostics());
     const name = job?.name ?? known?.name ?? basename(path, extname(path));
     names.set(path, { modified, name });
+    if (job) needs.set(name, [...new Set([...job.needs, ...followedBy(job)])]);
     return name;
   }
 
@@ -39,7 +41,9 @@ export function jobRoutes({ project, store }: Serving, lines: RunLines): Hono {
     const runs = await lines.list({ job: name, limit });
     const hasTables = runs[0]?.table !== undefined;
     const tables = hasTables ? await lines.list({ job: name, latestOfTables: true }) : [];
-    return { name, file, dead_letters: await store.letterSets.count(name), runs, tables };
+    const outstanding = await lines.of((await outstandingRuns(store, name)).slice(0, limit));
+    const about = { needs: needs.get(name) ?? [], verified: await store.notes.get<Verification>(name, 'verify') };
+    return { name, file, dead_letters: await store.letterSets.count(name), runs, tables, outstanding, ...about };
   };
   return new Hono()
     .get('/', async (context) => {

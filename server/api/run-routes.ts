@@ -1,7 +1,7 @@
 // Runs as the API gives them: the record, with the profile where there is one.
 import { Hono } from 'hono';
 import { formatUnusual } from '../../cli/report/run-report.js';
-import { describeRun, listRuns, lockName, SHOWN_STATUSES } from '../../engine/index.js';
+import { describeRun, listRuns, lockName, rowsWritten, SHOWN_STATUSES } from '../../engine/index.js';
 import type { RunDetail, RunProfile, RunSummary, ShownRun, StageProfile, StateStore } from '../../engine/index.js';
 import { Type } from '../../sdk/index.js';
 import type { Serving } from '../http-server.js';
@@ -63,7 +63,7 @@ async function readRun(store: StateStore, run: ShownRun): Promise<RunReading> {
     finished_at: run.finishedAt,
     duration_ms: Math.round(profile?.elapsedMs ?? result?.durationMs ?? 0),
     rows_read: sum('rowsIn', 'source'),
-    rows_written: sum('rowsOut', 'sink'),
+    rows_written: profile?.unbounded ? sum('rowsOut', 'sink') : rowsWritten(await store.runs.require(id), false),
     rejected: sum('rejected'),
     fraction: live ? profile?.fraction : undefined,
     bottleneck: profile?.bottleneck,
@@ -84,14 +84,18 @@ export class RunLines {
   }
 
   async list(filter: Parameters<typeof listRuns>[1]): Promise<RunLine[]> {
+    return this.of(await listRuns(this.#store, filter));
+  }
+
+  async of(runs: readonly ShownRun[]): Promise<RunLine[]> {
     const lines: RunLine[] = [];
-    for (const run of await listRuns(this.#store, filter)) lines.push(await this.#lineOf(run));
+    for (const run of runs) lines.push(await this.#lineOf(run));
     return lines;
   }
 
   async #lineOf(run: ShownRun): Promise<RunLine> {
     const kept = this.#ended.get(run.id);
-    if (kept?.status === run.status) return kept;
+    if (kept?.status === run.status && kept.finished_at === run.finishedAt) return kept;
     const { line, profile } = await readRun(this.#store, run);
     if (!ENDED.includes(run.status) || (profile && profile.phase !== 'ended')) return line;
     if (this.#ended.size >= KEPT_LINES) this.#ended.delete(this.#ended.keys().next().value!);
@@ -182,6 +186,7 @@ async function runState({ store, project }: Serving, id: string): Promise<RunSta
       ended_at: instant(endedAt),
       error,
     })),
+    next: run.next,
     steps_dropped: Math.max(steps - timeline.length, 0),
   };
 }

@@ -1,5 +1,5 @@
 // Pages are addressed after the `#`, so the console also works under a proxy's path prefix.
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 
 export type Query = Readonly<Record<string, string | number | undefined>>;
 
@@ -42,4 +42,27 @@ export function usePlace(): Place {
     return () => removeEventListener('hashchange', follow);
   }, []);
   return place;
+}
+
+const TYPING_MS = 150;
+
+/** The text of a search box, which the address follows once the typing pauses. */
+export function useAddressedText(
+  given: string | undefined,
+  linkFor: (text: string | undefined) => string,
+): [string, (typed: string) => void] {
+  const addressed = given ?? '';
+  const [text, setText] = useState(addressed);
+  const typing = useRef<number | undefined>(undefined);
+  useEffect(() => void (typing.current === undefined && setText(addressed)), [addressed]);
+  useEffect(() => () => clearTimeout(typing.current), []);
+  function type(typed: string): void {
+    setText(typed);
+    clearTimeout(typing.current);
+    typing.current = setTimeout(() => {
+      typing.current = undefined;
+      location.replace(linkFor(typed || undefined));
+    }, TYPING_MS);
+  }
+  return [text, type];
 }

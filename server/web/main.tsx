@@ -40,7 +40,7 @@ function Page({ path: [section = 'jobs', name], query }: Place): VNode {
   if (crash) return <FailureNotice failure={{ message: `this page can't be drawn: ${crash.message}` }} />;
   switch (section) {
     case 'jobs':
-      return name === undefined ? <JobsPage /> : <JobPage name={name} query={query} />;
+      return name === undefined ? <JobsPage query={query} /> : <JobPage name={name} query={query} />;
     case 'runs':
       return name === undefined ? <RunsPage query={query} /> : <RunPage id={name} chosen={query.stage} />;
     case 'dead-letters':

@@ -104,7 +104,12 @@ export async function* lettersOf({ stage, jobStage, run, file, version }: Pendin
 
 export function isChosen({ ids, reason, skipsSuperseded }: LetterFilter, letter: Letter): boolean {
   if (skipsSuperseded && letter.superseded) return false;
-  return (ids?.includes(letter.id) ?? true) && (reason === undefined || reasonHolds(fullReason(letter), reason));
+  if (ids && !ids.includes(letter.id)) return false;
+  if (reason === undefined) return true;
+  // "id: …" names a column, and must not choose the dead letters of user_id.
+  const [named, { column = '' }] = [/^([^:]+):/.exec(reason)?.[1]?.toLowerCase(), letter];
+  const isPart = named !== undefined && named !== column.toLowerCase() && column.toLowerCase().endsWith(named);
+  return reasonHolds(isPart ? letter.reason : fullReason(letter), reason);
 }
 
 /** Reads every line, so a broken one throws. */

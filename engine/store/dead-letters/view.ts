@@ -22,12 +22,16 @@ export interface LetterGroup {
   readonly failedRun: boolean;
 }
 
-/** A column is sensitive if it was in the run, or is in today's job. `onMissing` hears of each set whose file is gone. */
+/**
+ * A column is sensitive if it was in the run, or is in today's job. `onMissing` hears of each set whose file is gone.
+ * With `onBroken`, a line that can't be read ends only its own file.
+ */
 export async function* shownLetters(
   store: StateStore,
   { root, home }: Project,
   filter: LetterFilter,
   onMissing?: (set: PendingSet) => void,
+  onBroken?: (error: unknown) => void,
 ): AsyncGenerator<[Letter, PendingSet]> {
   const today = new Map<string, Job | undefined>();
   for (const set of await pendingSets(store, home, filter)) {
@@ -36,8 +40,13 @@ export async function* shownLetters(
     if (!today.has(file)) today.set(file, await loadJob(resolve(root, file), { params }, new Diagnostics()));
     const job = today.get(file);
     const keys = new Set([...(frozen?.sensitive ?? []), ...(job ? sensitiveKeys(job) : [])]);
-    for await (const { text: _text, ...letter } of lettersOf(set))
-      if (isChosen(filter, letter)) yield [withoutSensitive(withoutCredentials(letter, job?.secrets), keys), set];
+    try {
+      for await (const { text: _text, ...letter } of lettersOf(set))
+        if (isChosen(filter, letter)) yield [withoutSensitive(withoutCredentials(letter, job?.secrets), keys), set];
+    } catch (error) {
+      if (!onBroken) throw error;
+      onBroken(error);
+    }
   }
 }
 

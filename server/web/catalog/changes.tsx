@@ -27,19 +27,27 @@ export function Differences({ change: { change, differences } }: { change: Table
   );
 }
 
-export const BrokenJobs = ({ report: { data, error } }: { report: Answer<ChangeReport> }): VNode => (
+export const BrokenJobs = ({
+  report: { data, error },
+  only,
+}: {
+  report: Answer<ChangeReport>;
+  only?: string;
+}): VNode => (
   <>
     {error?.status !== undefined && <FailureNotice failure={error} />}
-    {data?.broken_jobs.map(({ job, stage, problem: { severity, message, hint, file, line } }) => (
-      <Notice tone={severity === 'error' ? 'bad' : 'warn'} icon="warning">
-        <strong>
-          <a href={linkTo(['jobs', job])}>{job}</a> no longer fits{stage && `, at stage ${stage}`}
-        </strong>
-        <p class="mono">
-          {file}:{line}: {message}
-        </p>
-        {hint && <p class="muted">{sentence(hint)}</p>}
-      </Notice>
-    ))}
+    {data?.broken_jobs
+      .filter(({ job }) => job === (only ?? job))
+      .map(({ job, stage, problem: { severity, message, hint, file, line } }) => (
+        <Notice tone={severity === 'error' ? 'bad' : 'warn'} icon="warning">
+          <strong>
+            <a href={linkTo(['jobs', job])}>{job}</a> no longer fits{stage && `, at stage ${stage}`}
+          </strong>
+          <p class="mono">
+            {file}:{line}: {message}
+          </p>
+          {hint && <p class="muted">{sentence(hint)}</p>}
+        </Notice>
+      ))}
   </>
 );

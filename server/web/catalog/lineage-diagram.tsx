@@ -6,6 +6,8 @@ import type { Arrow, Box } from '../parts/diagram.js';
 import { Empty, Notice } from '../parts/page.js';
 
 const BOX = { width: 224, height: 54 };
+/** A longer one loses its middle, since names that begin alike differ at their ends. */
+const LONGEST_NAME = 26;
 
 export type Focus = { readonly job?: string; readonly dataset?: string; readonly column?: string };
 
@@ -26,7 +28,9 @@ function LineageNode({ name, about, leadsTo, focus, look = '' }: NodeProps): VNo
       aria-current={isFocus ? 'true' : undefined}
       title={`${name}\n${about}`}
     >
-      <strong class="clip">{name}</strong>
+      <strong class="clip">
+        {name.length > LONGEST_NAME ? `${name.slice(0, 9)}…${name.slice(10 - LONGEST_NAME)}` : name}
+      </strong>
       <span class="clip muted">{about}</span>
     </a>
   );
@@ -59,7 +63,7 @@ function byDataset({ datasets, jobs, flows }: Lineage, focus: Focus): [Box[], Ar
 function byColumn({ column_flows: flows }: Lineage, focus: Focus): [Box[], Arrow[]] {
   const boxes = new Map<string, VNode>();
   function boxOf(dataset: string, column: string | null): string {
-    const id = JSON.stringify([dataset, column]);
+    const id = JSON.stringify([dataset, column ?? '(which rows)']);
     const leadsTo = { dataset, column: column ?? undefined };
     boxes.set(id, <LineageNode name={column ?? '(which rows)'} about={dataset} leadsTo={leadsTo} focus={focus} />);
     return id;

@@ -38,13 +38,16 @@ export function ReasonTable({ groups, run }: { groups: readonly ReasonGroup[]; r
   );
 }
 
-export const MissingFiles = ({ missing }: Pick<ReasonList, 'missing'>): VNode | null =>
-  missing.length === 0 ? null : (
+export const MissingFiles = ({ missing, broken }: Pick<ReasonList, 'missing' | 'broken'>): VNode | null =>
+  missing.length + broken.length === 0 ? null : (
     <Notice tone="warn" icon="warning">
       {missing.map(({ file, letters }) => (
         <p>
           <span class="mono">{file}</span> is missing, with its {counted(letters, 'dead letter')}.
         </p>
+      ))}
+      {broken.map(({ message, hint }) => (
+        <p>{[message, hint].filter(Boolean).join('; ')}. The counts leave the rest of that file out.</p>
       ))}
     </Notice>
   );

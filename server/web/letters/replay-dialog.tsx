@@ -2,7 +2,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { ReplayRequest, ReplayState, ReplayStep } from '../../api/api-types.js';
-import { counted, sentence } from '../format.js';
+import { counted, formatCount, sentence } from '../format.js';
 import { addressOf } from '../location.js';
 import { FailureNotice, Icon } from '../parts/page.js';
 import { paramTexts } from '../parts/run-table.js';
@@ -27,7 +27,11 @@ async function replay(asked: ReplayRequest): Promise<Answer<ReplayState>> {
     let data = await request<ReplayState>('replays', asked);
     while (data.exit_code === undefined) {
       await sleep(POLL_MS);
-      data = await request<ReplayState>(addressOf(['replays', data.replay_id]));
+      // The replay goes on while the server is out of reach.
+      const last: ReplayState = data;
+      data = await request<ReplayState>(addressOf(['replays', last.replay_id])).catch((error: ApiError) =>
+        error.status === undefined ? last : Promise.reject(error),
+      );
     }
     return { data };
   } catch (error) {
@@ -37,6 +41,7 @@ async function replay(asked: ReplayRequest): Promise<Answer<ReplayState>> {
 
 function Step({ step }: { step: ReplayStep }): VNode {
   const { action, letters, params, table, reason, hint, run } = step;
+  const rejected = Object.values(run?.stages ?? {}).reduce((sum, stage) => sum + stage.rejected, 0);
   return (
     <li>
       <strong class={acts(step) ? undefined : 'warn'}>{ACTIONS[action](counted(letters, 'dead letter'))}</strong>{' '}
@@ -45,7 +50,15 @@ function Step({ step }: { step: ReplayStep }): VNode {
       {hint && <p class="muted">{sentence(hint)}</p>}
       {run && (
         <p>
-          <Status status={run.status} /> {run.run_id && <RunLink id={run.run_id} />}
+          {run.status === 'succeeded' && rejected > 0 ? (
+            <span class="warn">
+              {action === 'rows' && `${formatCount(Math.max(0, letters - rejected))} got through, and `}
+              {formatCount(rejected)} rejected again.
+            </span>
+          ) : (
+            <Status status={run.status} />
+          )}{' '}
+          {run.run_id && <RunLink id={run.run_id} />}
         </p>
       )}
       {run?.error && <p class="bad">{run.error.message}</p>}
@@ -113,16 +126,15 @@ export function ReplayDialog({ asked, onClose }: { asked: ReplayRequest; onClose
         <button type="button" onClick={() => dialog.current!.close()}>
           {isConfirmed ? 'Close' : 'Cancel'}
         </button>
-        {!isConfirmed && (
-          <button
-            type="button"
-            class="primary"
-            disabled={!answer?.data?.report?.steps.some(acts)}
-            onClick={change(() => setConfirmed(true))}
-          >
-            Replay
-          </button>
-        )}
+        {/* It keeps its place, or a double click would land on Close. */}
+        <button
+          type="button"
+          class="primary"
+          disabled={isConfirmed || !answer?.data?.report?.steps.some(acts)}
+          onClick={change(() => setConfirmed(true))}
+        >
+          Replay
+        </button>
       </footer>
     </dialog>
   );

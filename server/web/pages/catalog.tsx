@@ -1,16 +1,15 @@
 import type { VNode } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
 import type { CatalogConnection, ChangeReport, SearchResult } from '../../api/catalog-types.js';
 import { BrokenJobs, Differences } from '../catalog/changes.js';
-import { counted, formatCount } from '../format.js';
-import { addressOf, linkTo } from '../location.js';
+import { formatCount } from '../format.js';
+import { addressOf, linkTo, useAddressedText } from '../location.js';
 import type { Place } from '../location.js';
 import { Empty, Heading, Loaded, Panel, SearchBox, Segments } from '../parts/page.js';
-import { Table } from '../parts/table.js';
+import { Pager, Table } from '../parts/table.js';
 import { Command, Tags, When } from '../parts/values.js';
 import { IDLE_MS, useApi } from '../use-api.js';
 
-const TYPING_MS = 150;
+const TABLES_SHOWN = 50;
 const FIELDS_SHOWN = 6;
 const CHANGES_SHOWN = 20;
 
@@ -45,22 +44,30 @@ const Connections = ({ connections }: { connections: readonly CatalogConnection[
   </Panel>
 );
 
-const LatestChanges = ({ changes }: Pick<ChangeReport, 'changes'>): VNode => (
-  <Panel
-    title="Latest changes"
-    aside={changes.length > CHANGES_SHOWN && `${CHANGES_SHOWN} of ${formatCount(changes.length)}`}
-  >
-    <Table
-      rows={changes.slice(0, CHANGES_SHOWN)}
-      keyOf={(change) => change.full_name}
-      columns={[
-        { title: 'Table', cell: ({ full_name: name }) => <a href={linkTo(['catalog', name])}>{name}</a> },
-        { title: 'Seen', cell: (change) => <When time={change.collected_at} /> },
-        { title: 'Change', kind: 'wide', cell: (change) => <Differences change={change} /> },
-      ]}
-    />
-  </Panel>
-);
+function LatestChanges({ offset, on }: { offset: number; on: string }): VNode | null {
+  const { data } = useApi<Pick<ChangeReport, 'changes'> & { total: number }>(
+    addressOf(['catalog', 'log'], { offset, limit: CHANGES_SHOWN }),
+    { on, keepsLast: true },
+  );
+  if (!data?.total) return null;
+  return (
+    <Panel title="Latest changes">
+      <Table
+        rows={data.changes}
+        keyOf={(change) => `${change.full_name} ${change.version}`}
+        columns={[
+          { title: 'Table', cell: ({ full_name: name }) => <a href={linkTo(['catalog', name])}>{name}</a> },
+          { title: 'Seen', cell: (change) => <When time={change.collected_at} /> },
+          { title: 'Change', kind: 'wide', cell: (change) => <Differences change={change} /> },
+        ]}
+      />
+      <Pager
+        back={offset > 0 && ['Newer', linkTo(['catalog'], { changes: Math.max(0, offset - CHANGES_SHOWN) })]}
+        on={offset + CHANGES_SHOWN < data.total && ['Older', linkTo(['catalog'], { changes: offset + CHANGES_SHOWN })]}
+      />
+    </Panel>
+  );
+}
 
 function Hits({ total, tables }: SearchResult): VNode {
   if (total === 0) return <Empty>No table matches.</Empty>;
@@ -83,38 +90,29 @@ function Hits({ total, tables }: SearchResult): VNode {
           tables.some(({ fields }) => fields.length > 0) && {
             title: 'Matching fields',
             cell: ({ fields }) => (
-              <Tags texts={fields.slice(0, FIELDS_SHOWN).map(({ name, native }) => `${name} ${native}`)} />
+              <>
+                <Tags texts={fields.slice(0, FIELDS_SHOWN).map(({ name, native }) => `${name} ${native}`)} />
+                {fields.length > FIELDS_SHOWN && <span class="muted"> and {fields.length - FIELDS_SHOWN} more</span>}
+              </>
             ),
           },
           { title: 'Comment', kind: 'wide', cell: ({ comment }) => <span class="clip muted">{comment}</span> },
         ]}
       />
-      {total > tables.length && <Empty>{counted(total - tables.length, 'more table')}: add a word to find one.</Empty>}
     </>
   );
 }
 
 function Catalog({ connections, query }: { connections: readonly CatalogConnection[] } & Pick<Place, 'query'>): VNode {
   const { q = '', connection } = query;
-  const [text, setText] = useState(q);
-  const typing = useRef<number | undefined>(undefined);
-  useEffect(() => void (typing.current === undefined && setText(q)), [q]);
-  useEffect(() => () => clearTimeout(typing.current), []);
-  function type(typed: string): void {
-    setText(typed);
-    clearTimeout(typing.current);
-    typing.current = setTimeout(() => {
-      typing.current = undefined;
-      location.replace(linkTo(['catalog'], { q: typed || undefined, connection }));
-    }, TYPING_MS);
-  }
+  const [text, type] = useAddressedText(q, (typed) => linkTo(['catalog'], { q: typed, connection }));
+  const offset = Number(query.offset ?? 0);
   const on = connections.map((each) => each.changed_at).join();
-  const found = useApi<SearchResult>(addressOf(['catalog', 'search'], { q: q || undefined, connection }), {
+  const found = useApi<SearchResult>(addressOf(['catalog', 'search'], { q: q || undefined, connection, offset }), {
     on,
     keepsLast: true,
   });
   const report = useApi<ChangeReport>('catalog/changes', { on });
-  const changes = report.data?.changes ?? [];
   const isOverview = q === '' && connection === undefined;
   const choice = (
     <Segments
@@ -129,9 +127,20 @@ function Catalog({ connections, query }: { connections: readonly CatalogConnecti
       <SearchBox label="Search tables, fields and comments" text={text} onText={type} />
       {isOverview && <BrokenJobs report={report} />}
       {isOverview && <Connections connections={connections} />}
-      {isOverview && changes.length > 0 && <LatestChanges changes={changes} />}
+      {isOverview && <LatestChanges offset={Number(query.changes ?? 0)} on={on} />}
       <Panel title="Tables" aside={connections.length > 1 && choice}>
         <Loaded answer={found}>{(result) => <Hits {...result} />}</Loaded>
+        <Pager
+          back={
+            offset > 0 && ['Previous', linkTo(['catalog'], { ...query, offset: Math.max(0, offset - TABLES_SHOWN) })]
+          }
+          on={
+            offset + TABLES_SHOWN < (found.data?.total ?? 0) && [
+              'Next',
+              linkTo(['catalog'], { ...query, offset: offset + TABLES_SHOWN }),
+            ]
+          }
+        />
       </Panel>
     </>
   );

@@ -1,16 +1,18 @@
 import type { VNode } from 'preact';
-import type { JobState, RunLine, RunList } from '../../api/api-types.js';
+import type { JobState, RunLine, RunList, Verification } from '../../api/api-types.js';
+import type { CatalogConnection, ChangeReport } from '../../api/catalog-types.js';
+import { BrokenJobs } from '../catalog/changes.js';
 import { formatCount, formatDuration, formatTime, roundDuration } from '../format.js';
 import { addressOf, linkTo } from '../location.js';
 import type { Place } from '../location.js';
 import { Empty, Facts, Heading, Loaded, Panel } from '../parts/page.js';
 import { RunChart } from '../parts/run-bars.js';
-import { RunHistory, RunNote, RunStatusLink } from '../parts/run-table.js';
-import { Command, Count, DataText, Status, toneOf, When } from '../parts/values.js';
+import { aboutRun, paramTexts, RunHistory, RunNote, RunStatusLink } from '../parts/run-table.js';
+import { Command, Count, DataText, Status, Tags, toneOf, When } from '../parts/values.js';
 import { Table } from '../parts/table.js';
 import { TriggerEvents, Triggers, useTriggers } from '../parts/triggers.js';
 import { endedBadly, lastRun, paceFor, useActivity } from '../project.js';
-import { useApi } from '../use-api.js';
+import { IDLE_MS, useApi } from '../use-api.js';
 
 const CHARTED_RUNS = 60;
 const CHECKED_RUNS = 30;
@@ -106,9 +108,56 @@ const Watermarks = ({ watermarks }: Pick<JobState, 'watermarks'>): VNode => (
   </Panel>
 );
 
+const Outstanding = ({ runs }: { runs: readonly RunLine[] }): VNode => (
+  <Panel title="Not loaded yet">
+    <Table
+      rows={runs}
+      keyOf={(run) => run.run_id}
+      columns={[
+        { title: 'Run', cell: (run) => <RunStatusLink run={run} /> },
+        { title: 'Started', cell: (run) => <When time={run.started_at} /> },
+        { title: 'With', cell: (run) => <Tags texts={aboutRun(run)} /> },
+        { title: 'Note', kind: 'wide', cell: (run) => <RunNote run={run} /> },
+      ]}
+    />
+  </Panel>
+);
+
+const Verified = ({ at, params, targets }: Verification): VNode => (
+  <Panel
+    title="Last verification"
+    aside={
+      <>
+        <Tags texts={paramTexts(params)} /> <When time={at} />
+      </>
+    }
+  >
+    <Table
+      rows={targets}
+      keyOf={({ stage, table }) => `${stage} ${table}`}
+      columns={[
+        { title: 'Stage', cell: ({ stage }) => stage },
+        targets.some(({ table }) => table) && { title: 'Table', cell: ({ table }) => table },
+        {
+          title: 'Finding',
+          kind: 'wide',
+          cell: ({ status, finding }) => <span class={status === 'different' ? 'bad' : undefined}>{finding}</span>,
+        },
+      ]}
+    />
+  </Panel>
+);
+
+/** Planning the jobs takes a process, so it is asked for only where there is a catalog. */
+function Breakages({ job, on }: { job: string; on: string }): VNode {
+  return <BrokenJobs report={useApi<ChangeReport>('catalog/changes', { on })} only={job} />;
+}
+
 function Job({ job, query }: { job: JobState; query: Place['query'] }): VNode {
   const { name, file, runs, watermarks } = job;
   const { triggers, events } = useTriggers().of(name);
+  const { data: catalog } = useApi<{ connections: readonly CatalogConnection[] }>('catalog', { every: () => IDLE_MS });
+  const changedAt = catalog?.connections.map((each) => each.changed_at).join();
   const last = lastRun(job);
   const table = query.table ?? last?.table;
   const succeeded = runs.find(({ status, purpose }) => status === 'succeeded' && purpose !== 'replay');
@@ -120,9 +169,12 @@ function Job({ job, query }: { job: JobState; query: Place['query'] }): VNode {
           'Last success': succeeded && <When time={succeeded.finished_at!} />,
           'Dead letters': <Count of={job.dead_letters} tone="warn" link={linkTo(['dead-letters', name])} />,
           Triggers: <Triggers triggers={triggers} />,
+          Needs: job.needs.length > 0 && job.needs.map((other) => <a href={linkTo(['jobs', other])}>{other} </a>),
           File: <span class="mono">{file}</span>,
         }}
       />
+      {changedAt && <Breakages job={name} on={changedAt} />}
+      {job.outstanding.some(({ run_id: id }) => id !== last?.run_id) && <Outstanding runs={job.outstanding} />}
       {runs.length === 0 ? (
         <Empty>
           This job has not run yet: <Command args={['submit', file]} />
@@ -134,6 +186,7 @@ function Job({ job, query }: { job: JobState; query: Place['query'] }): VNode {
           <RunHistory job={name} query={query} />
         </>
       )}
+      {job.verified && <Verified {...job.verified} />}
       {events.length > 0 && <TriggerEvents events={events} />}
       {watermarks.length > 0 && <Watermarks watermarks={watermarks} />}
     </>

@@ -1,12 +1,13 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import type { JobLine } from '../../api/api-types.js';
 import { formatCount, formatDuration } from '../format.js';
-import { linkTo } from '../location.js';
+import { linkTo, useAddressedText } from '../location.js';
+import type { Place } from '../location.js';
+import { Diagram } from '../parts/diagram.js';
 import { Empty, Heading, Loaded, Panel, SearchBox } from '../parts/page.js';
 import type { Tone } from '../parts/page.js';
 import { RunBars } from '../parts/run-bars.js';
-import { RunNote, RunStatusLink } from '../parts/run-table.js';
+import { aboutRun, RunNote, RunStatusLink } from '../parts/run-table.js';
 import { Table } from '../parts/table.js';
 import { FileProblems, Triggers, useTriggers } from '../parts/triggers.js';
 import type { JobTriggers } from '../parts/triggers.js';
@@ -23,8 +24,20 @@ function failureToStart({ events, runs: [last] }: Job): string | undefined {
   return isNewer ? `did not start: ${event.error}` : undefined;
 }
 
+const differs = ({ verified }: Job): boolean => !!verified?.targets.some(({ status }) => status === 'different');
+
 function JobNote({ job }: { job: Job }): VNode | null {
   const [failure, last] = [failureToStart(job), lastRun(job)];
+  const earlier = job.outstanding.filter(({ run_id: id }) => id !== last?.run_id);
+  if (failure === undefined && earlier.length > 0 && !last?.error)
+    return (
+      <Clipped
+        text={`not loaded: ${earlier.map((run) => aboutRun(run).join(' ') || run.run_id).join(', ')}`}
+        tone="bad"
+      />
+    );
+  if (failure === undefined && differs(job) && !last?.error)
+    return <Clipped text="jdf verify found a difference" tone="bad" />;
   if (failure === undefined) return last ? <RunNote run={last} /> : null;
   return <Clipped text={failure} tone="bad" />;
 }
@@ -33,6 +46,8 @@ function needsAttention(job: Job): boolean {
   const last = lastRun(job);
   return (
     (last !== undefined && endedBadly(last)) ||
+    job.outstanding.length > 0 ||
+    differs(job) ||
     failureToStart(job) !== undefined ||
     job.triggers.some(({ error }) => error)
   );
@@ -99,8 +114,32 @@ function JobTable({ jobs }: { jobs: readonly Job[] }): VNode {
   );
 }
 
-export function JobsPage(): VNode {
-  const [text, setText] = useState('');
+function JobGraph({ jobs }: { jobs: readonly Job[] }): VNode | null {
+  const names = new Set(jobs.map(({ name }) => name));
+  const arrows = jobs.flatMap(({ name: to, needs }) =>
+    needs.filter((from) => names.has(from)).map((from) => ({ from, to, title: `${to} needs ${from}` })),
+  );
+  if (arrows.length === 0) return null;
+  const boxes = jobs
+    .filter(({ name }) => arrows.some(({ from, to }) => name === from || name === to))
+    .map((job) => ({
+      id: job.name,
+      content: (
+        <a class={`box ${needsAttention(job) ? 'failed' : ''}`} href={linkTo(['jobs', job.name])} title={job.name}>
+          <strong class="clip">{job.name}</strong>
+          <span class="clip muted">{lastRun(job)?.status ?? 'not run yet'}</span>
+        </a>
+      ),
+    }));
+  return (
+    <Panel title="Order of jobs">
+      <Diagram boxes={boxes} arrows={arrows} size={{ width: 200, height: 54 }} labelWidth={2} />
+    </Panel>
+  );
+}
+
+export function JobsPage({ query }: Pick<Place, 'query'>): VNode {
+  const [text, setText] = useAddressedText(query.q, (q) => linkTo(['jobs'], { q }));
   const answer = useApi<{ jobs: readonly JobLine[] }>('jobs', {
     every: ({ jobs }) => paceFor(jobs.flatMap(({ runs }) => runs)),
     on: useActivity(),
@@ -136,6 +175,7 @@ export function JobsPage(): VNode {
                 </Empty>
               )}
             </Panel>
+            <JobGraph jobs={jobs} />
           </>
         )}
       </Loaded>

@@ -69,9 +69,9 @@ export function ReasonsPage(): VNode {
     <>
       <Heading title="Dead letters" />
       <Loaded answer={useReasons({})}>
-        {({ groups, missing }) => (
+        {({ groups, missing, broken }) => (
           <>
-            <MissingFiles missing={missing} />
+            <MissingFiles missing={missing} broken={broken} />
             {groups.length === 0 && <Empty>No dead letters are pending.</Empty>}
             {[...new Set(groups.map(({ job }) => job))].map((job) => (
               <Panel key={job} title={job} aside={<a href={linkTo(['dead-letters', job])}>Show all, or replay</a>}>
@@ -119,7 +119,7 @@ export function LettersPage({ job, query }: { job: string; query: Place['query']
             ),
         )}
       </div>
-      {reasons && <MissingFiles missing={reasons.missing} />}
+      {reasons && <MissingFiles {...reasons} />}
       {reasons && reasons.groups.length > 1 && (
         <Panel title="Reasons">
           <ReasonTable groups={reasons.groups} run={filter.run} />

@@ -50,7 +50,7 @@ function ColumnFlows({ lineage, focus }: { lineage: Lineage; focus: Focus }): VN
   );
 }
 
-export function LineagePage({ query: { job, dataset, column, direction } }: Pick<Place, 'query'>): VNode {
+export function LineagePage({ query: { job, dataset, column, direction, paths } }: Pick<Place, 'query'>): VNode {
   const focus = { job, dataset, column };
   const answer = useApi<Lineage>(addressOf(['catalog', 'lineage'], { ...focus, direction }));
   const name = column ?? dataset ?? job;
@@ -62,7 +62,7 @@ export function LineagePage({ query: { job, dataset, column, direction } }: Pick
       all="both ways"
       choices={['upstream', 'downstream']}
       chosen={direction}
-      linkOf={(way) => linkTo(['lineage'], { ...focus, direction: way })}
+      linkOf={(way) => linkTo(['lineage'], { ...focus, paths, direction: way })}
     />
   );
   return (
@@ -75,15 +75,35 @@ export function LineagePage({ query: { job, dataset, column, direction } }: Pick
         )}
       </Heading>
       <Loaded answer={answer}>
-        {(lineage) => (
-          <>
-            <Panel title="Flow" aside={directions}>
-              <LineageDiagram lineage={lineage} focus={focus} />
-            </Panel>
-            <BlindSpots jobs={lineage.jobs} />
-            {name !== undefined && <ColumnFlows lineage={lineage} focus={focus} />}
-          </>
-        )}
+        {(whole) => {
+          const known = whole.column_flows.filter(({ certainty }) => certainty !== 'possible');
+          const isMixed =
+            column !== undefined &&
+            known.length < whole.column_flows.length &&
+            known.some(
+              (flow) =>
+                (flow.from === dataset && flow.from_column === column) ||
+                (flow.to === dataset && flow.to_column === column),
+            );
+          const lineage = isMixed && paths === undefined ? { ...whole, column_flows: known } : whole;
+          return (
+            <>
+              {isMixed && (
+                <Segments
+                  all="known paths"
+                  choices={['possible']}
+                  chosen={paths}
+                  linkOf={(choice) => linkTo(['lineage'], { ...focus, direction, paths: choice })}
+                />
+              )}
+              <Panel title="Flow" aside={directions}>
+                <LineageDiagram lineage={lineage} focus={focus} />
+              </Panel>
+              <BlindSpots jobs={lineage.jobs} />
+              {name !== undefined && <ColumnFlows lineage={lineage} focus={focus} />}
+            </>
+          );
+        }}
       </Loaded>
     </>
   );

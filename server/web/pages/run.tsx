@@ -58,7 +58,6 @@ function Progress({ run: { fraction, eta_ms: eta } }: { run: RunState }): VNode 
 
 function Run({ run, chosen }: { run: RunState; chosen: string | undefined }): VNode {
   const about = aboutRun(run);
-  const isPublished = run.status === 'succeeded' || run.unbounded;
   return (
     <>
       <Heading
@@ -77,7 +76,7 @@ function Run({ run, chosen }: { run: RunState; chosen: string | undefined }): VN
           [run.live ? 'Running for' : 'Took']: formatDuration(run.duration_ms),
           Progress: run.fraction !== undefined && <Progress run={run} />,
           Read: formatCount(run.rows_read),
-          [isPublished ? 'Written' : 'Sent to sinks']: formatCount(run.rows_written),
+          Written: formatCount(run.rows_written),
           Rejected: <Count of={run.rejected} tone="warn" />,
           With: about.length > 0 && <Tags texts={about} />,
           'Commit of': run.parent && <a href={linkTo(['runs', run.parent])}>{run.parent}</a>,
@@ -98,7 +97,7 @@ function Run({ run, chosen }: { run: RunState; chosen: string | undefined }): VN
 
 /** A run that was stopped may be taken up again, and the last times come just after the end. */
 function paceOf(run: RunState): number | undefined {
-  if (run.finished_at === undefined) return LIVE_MS;
+  if (run.finished_at === undefined || run.next) return LIVE_MS;
   return run.updated_at >= run.finished_at ? undefined : IDLE_MS;
 }
 

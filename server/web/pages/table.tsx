@@ -1,13 +1,13 @@
 import type { VNode } from 'preact';
-import type { ChangeReport, Field, Lineage, TableState } from '../../api/catalog-types.js';
+import type { CatalogConnection, ChangeReport, Field, Lineage, TableState } from '../../api/catalog-types.js';
 import { BrokenJobs, Differences } from '../catalog/changes.js';
 import { LineageDiagram } from '../catalog/lineage-diagram.js';
 import { formatCount, sentence } from '../format.js';
 import { addressOf, linkTo } from '../location.js';
-import { Empty, Facts, Heading, Loaded, Notice, Panel } from '../parts/page.js';
+import { Empty, Facts, FailureNotice, Heading, Loaded, Notice, Panel } from '../parts/page.js';
 import { Table } from '../parts/table.js';
 import { DataText, Tags, When } from '../parts/values.js';
-import { useApi } from '../use-api.js';
+import { IDLE_MS, useApi } from '../use-api.js';
 
 interface FieldsProps {
   readonly title: string;
@@ -81,8 +81,10 @@ const History = ({ state: { history, version, full_name: name } }: { state: Tabl
 
 function TableView({ state }: { state: TableState }): VNode {
   const { full_name: dataset, table, version, dropped, history, facts } = state;
-  const lineage = useApi<Lineage>(addressOf(['catalog', 'lineage'], { dataset }));
-  const report = useApi<ChangeReport>(addressOf(['catalog', 'changes'], { table: dataset }));
+  const lineage = useApi<Lineage>(addressOf(['catalog', 'lineage'], { dataset }), { on: history.length });
+  const report = useApi<ChangeReport>(addressOf(['catalog', 'changes'], { table: dataset }), { on: history.length });
+  const { data } = useApi<{ connections: readonly CatalogConnection[] }>('catalog', { every: () => IDLE_MS });
+  const failure = data?.connections.find(({ connection }) => connection === state.connection)?.failure;
   const statistics = Object.entries(table.statistics ?? {}).map(([name, value]) => [
     sentence(name.replaceAll('_', ' ')),
     typeof value === 'number' ? formatCount(value) : typeof value === 'string' ? value : JSON.stringify(value),
@@ -93,6 +95,14 @@ function TableView({ state }: { state: TableState }): VNode {
     <>
       {table.comment && <p class="comment">{table.comment}</p>}
       <Facts facts={{ Kind: table.kind, Version: `${version} of ${latest}`, ...Object.fromEntries(statistics) }} />
+      {failure && (
+        <FailureNotice
+          failure={{
+            ...failure,
+            message: `this may be out of date, since the last collection failed: ${failure.message}`,
+          }}
+        />
+      )}
       {dropped && (
         <Notice tone="warn" icon="warning">
           This table has been dropped. The page shows what it was.
@@ -122,7 +132,10 @@ function TableView({ state }: { state: TableState }): VNode {
 }
 
 export function TablePage({ name, version }: { name: string; version: string | undefined }): VNode {
-  const answer = useApi<TableState>(addressOf(['catalog', 'tables', name], { version }), { keepsLast: true });
+  const answer = useApi<TableState>(addressOf(['catalog', 'tables', name], { version }), {
+    keepsLast: true,
+    every: () => IDLE_MS,
+  });
   return (
     <>
       <Heading title={answer.data?.full_name ?? name} above={[['Catalog', linkTo(['catalog'])]]} />

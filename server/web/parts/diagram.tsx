@@ -1,7 +1,7 @@
 // Boxes and arrows, laid out from left to right.
 import { Graph, layout } from '@dagrejs/dagre';
 import type { ComponentChildren, VNode } from 'preact';
-import { useMemo } from 'preact/hooks';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 
 export interface Box {
   readonly id: string;
@@ -32,6 +32,7 @@ type Point = { readonly x: number; readonly y: number };
 
 /** Below this the text is too small to read, and the diagram scrolls instead. */
 const SMALLEST_SCALE = 0.72;
+const WIDE = 1900;
 
 function place({ boxes, arrows, size, labelWidth }: DiagramProps): Size & { centres: Point[]; bends: Point[][] } {
   const graph = new Graph({ multigraph: true });
@@ -65,6 +66,14 @@ export function Diagram(props: DiagramProps): VNode {
   const { boxes, arrows, size } = props;
   const shape = JSON.stringify([boxes.map(({ id }) => id), arrows.map(({ from, to }) => [from, to]), props.labelWidth]);
   const { width, height, centres, bends } = useMemo(() => place(props), [shape]);
+  const frame = useRef<HTMLDivElement>(null);
+  const [fits, setFits] = useState(false);
+  useEffect(() => {
+    const [whole, chosen] = [frame.current!, frame.current!.querySelector('[aria-current]')?.getBoundingClientRect()];
+    const { x, y } = whole.getBoundingClientRect();
+    if (chosen)
+      whole.scrollBy(chosen.x + chosen.width / 2 - x - whole.clientWidth / 2, chosen.y - y - whole.clientHeight / 2);
+  }, [shape, fits]);
   const centreOf = new Map(boxes.map(({ id }, index) => [id, centres[index]!]));
 
   const drawn = arrows.map((arrow, index) => {
@@ -94,11 +103,16 @@ export function Diagram(props: DiagramProps): VNode {
     );
   });
   return (
-    <div class="diagram">
+    <div class="diagram" ref={frame}>
+      {width > WIDE && (
+        <button type="button" class="zoom" onClick={() => setFits(!fits)}>
+          {fits ? 'Zoom in' : 'Zoom out'}
+        </button>
+      )}
       <svg
         role="group"
         viewBox={`0 0 ${width} ${height}`}
-        style={{ maxWidth: `${width}px`, minWidth: `${width * SMALLEST_SCALE}px` }}
+        style={{ maxWidth: `${width}px`, minWidth: fits ? 0 : `${width * SMALLEST_SCALE}px` }}
       >
         {drawn}
         {boxes.map(({ id, content }, index) => (

@@ -42,15 +42,15 @@ export function RunNote({ run: { error, warnings, bottleneck } }: { run: RunLine
 }
 
 /** The history of a job, or of all jobs, by the `status` and `before` of the address. */
-export function RunHistory({ job, query: { status, before } }: { job?: string; query: Place['query'] }): VNode {
+export function RunHistory({ job, query: { table, status, before } }: { job?: string; query: Place['query'] }): VNode {
   const here = job === undefined ? ['runs'] : ['jobs', job];
-  const answer = useApi<RunList>(addressOf(['runs'], { job, status, before }), {
+  const answer = useApi<RunList>(addressOf(['runs'], { job, table, status, before }), {
     every: ({ runs }) => paceFor(runs),
     on: useActivity(),
     keepsLast: true,
   });
   const filters = (
-    <Segments all="all" choices={FILTERS} chosen={status} linkOf={(name) => linkTo(here, { status: name })} />
+    <Segments all="all" choices={FILTERS} chosen={status} linkOf={(name) => linkTo(here, { table, status: name })} />
   );
   return (
     <Panel title="History" aside={filters}>
@@ -87,8 +87,8 @@ export function RunHistory({ job, query: { status, before } }: { job?: string; q
               />
             )}
             <Pager
-              back={before !== undefined && ['Newest', linkTo(here, { status })]}
-              on={more && ['Older', linkTo(here, { status, before: runs.at(-1)!.run_id })]}
+              back={before !== undefined && ['Newest', linkTo(here, { table, status })]}
+              on={more && ['Older', linkTo(here, { table, status, before: runs.at(-1)!.run_id })]}
             />
           </>
         )}

@@ -1,13 +1,12 @@
 import type { VNode } from 'preact';
 import type { TriggerEvent, TriggerReport } from '../../api/api-types.js';
+import { formatTime } from '../format.js';
 import { useActivity } from '../project.js';
 import { IDLE_MS, useApi } from '../use-api.js';
 import { Notice, Panel } from './page.js';
 import { paramTexts } from './run-table.js';
 import { Table } from './table.js';
 import { RunLink, Status, Tags, When } from './values.js';
-
-const EVENTS_SHOWN = 10;
 
 export interface JobTriggers extends Pick<TriggerReport, 'triggers'> {
   /** Those that wait or run, then the ended ones from the newest. */
@@ -36,7 +35,7 @@ export function Triggers({ triggers }: Pick<TriggerReport, 'triggers'>): VNode {
           <Tags texts={[`${kind} ${description}`]} />{' '}
           {next && (
             <span class="muted">
-              <When time={next} />
+              {formatTime(next)}, <When time={next} />
             </span>
           )}
           {error && <div class="bad wrap">{error}</div>}
@@ -72,7 +71,7 @@ function EventNote({ status, due_at: due, attempts, error }: TriggerEvent): VNod
 export const TriggerEvents = ({ events }: Pick<JobTriggers, 'events'>): VNode => (
   <Panel title="Trigger events">
     <Table
-      rows={events.slice(0, EVENTS_SHOWN)}
+      rows={events}
       keyOf={({ id }) => id}
       columns={[
         { title: 'Fired', cell: (event) => <When time={event.fired_at} /> },

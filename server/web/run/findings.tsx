@@ -4,7 +4,6 @@ import type { RunState } from '../../api/api-types.js';
 import { counted, formatCount, formatDuration, formatShare, formatTime, sentence } from '../format.js';
 import { linkTo } from '../location.js';
 import { Notice } from '../parts/page.js';
-import { paramTexts } from '../parts/run-table.js';
 import { Command } from '../parts/values.js';
 import { StageLink } from './stage.js';
 
@@ -14,6 +13,16 @@ const LOSSES = [
   ['merged', 'merged into others by'],
 ] as const;
 const LOSSES_SHOWN = 5;
+
+function NextStep({ run: { next } }: { run: RunState }): VNode | null {
+  if (!next) return null;
+  return (
+    <p>
+      In the project's folder, go on with {next.resume ? <Command args={next.resume} /> : 'the command that started it'}{' '}
+      or give it up with <Command args={next.abandon} />
+    </p>
+  );
+}
 
 function Failure({ run }: { run: RunState }): VNode {
   const { stage, message, hint } = run.error!;
@@ -30,8 +39,9 @@ function Failure({ run }: { run: RunState }): VNode {
       </strong>
       <p class="mono">{message}</p>
       {hint && <p class="muted">{sentence(hint)}</p>}
-      {run.status === 'publishing' && <p>It has decided to publish. Submit the job again to finish that.</p>}
-      {run.status === 'failed' && !run.unbounded && (
+      {run.status === 'publishing' && <p>It has decided to publish, and going on finishes that.</p>}
+      <NextStep run={run} />
+      {run.status === 'failed' && !run.unbounded && !run.next && run.purpose !== 'replay' && (
         <p>
           <a href={linkTo(['dead-letters', run.job], { run: run.run_id })}>See its dead letters, or replay it</a>
         </p>
@@ -41,18 +51,13 @@ function Failure({ run }: { run: RunState }): VNode {
 }
 
 function Stopped({ run }: { run: RunState }): VNode {
-  const params = paramTexts(run.params).flatMap((text) => ['--param', text]);
   return (
     <Notice tone="warn" icon="pause">
       <strong>
         {run.status === 'interrupted' ? 'This run was interrupted' : 'The process behind this run is gone'}
       </strong>
       <p>The counts are as of {formatTime(run.updated_at)}.</p>
-      <p>
-        Go on with{' '}
-        <Command args={run.purpose === 'replay' ? ['dlq', 'replay', run.file] : ['submit', run.file, ...params]} /> or
-        give it up with <Command args={['runs', 'abandon', run.run_id]} />
-      </p>
+      <NextStep run={run} />
     </Notice>
   );
 }

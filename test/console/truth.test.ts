@@ -1,0 +1,154 @@
+// What the console and `jdf runs` say of a run must lead to the right target.
+import { appendFileSync, renameSync } from 'node:fs';
+import { globSync } from 'tinyglobby';
+import { describe, expect, test } from 'vitest';
+import { lacksChromium } from '../services/chromium.js';
+import { query } from '../support/in-process.js';
+import { createProject } from '../support/project.js';
+import { arrowsIn, expectSoon, panel, tableIn, useBrowser } from './browser.js';
+import { serve } from './served.js';
+
+const jobOf = (columns, job = {}) => ({
+  job: { name: 'load', rejects: { max_ratio: 1 }, ...job },
+  stages: [
+    { id: 'read', type: 'source', connector: 'file', schema: { columns }, options: { path: '${DAY}.csv' } },
+    { id: 'write', type: 'sink', connector: 'file', inputs: ['read'], options: { path: 'out.csv', mode: 'append' } },
+  ],
+});
+const FILE = 'conf/jobs/load.yaml';
+const projectOf = (files) =>
+  createProject({
+    'conf/base.yaml': {},
+    [FILE]: jobOf({ id: 'int', user_id: 'int' }),
+    '2024-06-01.csv': 'id,user_id\n1,1\nx,2\n3,y\nz,4\n5,w\n',
+    ...files,
+  });
+const SUBMIT = ['submit', FILE, '--param', 'DAY=2024-06-01'];
+const KILLED = { env: { JDF_CRASH_AT: 'decided' } };
+
+async function latest(project, { get }) {
+  const [{ run_id: id }] = (await get('runs')).runs;
+  const [run, shown] = [await get(`runs/${id}`), await project.jdfHere(['runs', 'show', id, '--json'])];
+  expect(JSON.parse(shown.stdout)).toMatchObject({ status: run.status, ...(run.next && { next: run.next }) });
+  return run;
+}
+
+test.each([[SUBMIT], [['backfill', FILE, '--param-range', 'DAY=2024-06-01..2024-06-01']]])(
+  'the command that is shown for a killed %j resumes that run',
+  async (command) => {
+    const project = projectOf();
+    await project.jdf(command, KILLED);
+    const server = await serve(project);
+    const run = await latest(project, server);
+    expect(run.rows_written).toBe(0);
+    expect((await project.jdfHere(run.next.resume)).code).toBe(0);
+    expect((await server.get('runs')).runs).toMatchObject([
+      { run_id: run.run_id, status: 'succeeded', rows_written: 1 },
+    ]);
+    expect(project.read('out.csv')).toBe('id,user_id\n1,1\n');
+  },
+);
+
+test("a reason chooses only its own column, also when its replay is resumed and the job's file renamed", async () => {
+  const project = projectOf();
+  await project.jdfHere(SUBMIT);
+  const server = await serve(project);
+  const { reason } = (await server.get('dead-letters/reasons')).groups.find((group) => group.reason.startsWith('id:'));
+  project.write(FILE, jobOf({ id: 'string', user_id: 'string' }));
+  await project.jdf(['dlq', 'replay', 'load', '--reason', reason], KILLED);
+  expect((await project.jdfHere((await latest(project, server)).next.resume)).code).toBe(0);
+  expect(project.read('out.csv')).toBe('id,user_id\n1,1\nx,2\nz,4\n');
+  renameSync(project.path(FILE), project.path('conf/jobs/renamed.yaml'));
+  expect((await project.jdfHere(['dlq', 'replay', 'load'])).code).toBe(0);
+  expect(project.read('out.csv')).toContain('5,w');
+});
+
+test('a run that timed out has failed, with its error and nothing written', async () => {
+  const job = jobOf({ id: 'int', user_id: 'int' }, { timeout: '1500ms' });
+  job.stages[1].inputs = ['wait'];
+  job.stages.push({ id: 'wait', type: 'transform', operator: './wait.ts#wait', inputs: ['read'] });
+  const wait =
+    "import { defineOperator } from 'jdf'; export const wait = defineOperator({ process: () => new Promise((end) => setTimeout(end, 60_000)) });";
+  const project = projectOf({ [FILE]: job, 'wait.ts': wait });
+  expect((await project.jdf(SUBMIT)).code).toBe(75);
+  const { get } = await serve(project);
+  expect((await get('runs?status=failed')).runs).toMatchObject([
+    { rows_written: 0, error: { message: expect.stringContaining('job.timeout') } },
+  ]);
+  expect((await get('runs?status=interrupted')).runs).toEqual([]);
+});
+
+test('a broken line of dead letters hides no others', async () => {
+  const project = projectOf();
+  await project.jdfHere(SUBMIT);
+  appendFileSync(globSync('.jdf/dlq/**/*.jsonl', { cwd: project.root, absolute: true })[0], '{"cut\n');
+  const { get } = await serve(project);
+  expect(await get('dead-letters/reasons')).toMatchObject({
+    pending: 4,
+    broken: [{ message: expect.stringContaining('.jsonl') }],
+  });
+  expect((await get('dead-letters')).letters).toHaveLength(4);
+});
+
+describe.skipIf(lacksChromium())('in Chromium', () => {
+  const open = useBrowser();
+
+  test('a job needs attention until its failed date is loaded, and a narrow window reaches every tab', async () => {
+    const project = projectOf({ 'conf/jobs/report.yaml': jobOf({ id: 'int' }, { name: 'report', needs: ['load'] }) });
+    const second = ['submit', FILE, '--param', 'DAY=2024-05-31'];
+    for (const command of [second, SUBMIT]) await project.jdfHere(command);
+    const { url } = await serve(project);
+    const page = await open(`${url}/#/jobs?q=loa`, { viewport: { width: 390, height: 800 } });
+    await expectSoon(() => tableIn(panel(page, 'All jobs'))).toMatchObject([
+      { 'Last run': 'succeeded', Note: 'not loaded: DAY=2024-05-31' },
+    ]);
+    expect(await arrowsIn(panel(page, 'Order of jobs'))).toEqual(['report needs load']);
+    const { x, width } = await page.getByRole('link', { name: 'Lineage' }).boundingBox();
+    expect(x + width).toBeLessThan(390);
+    project.write('2024-05-31.csv', 'id,user_id\n9,9\n');
+    await project.jdfHere(second);
+    await expectSoon(() => page.locator('.tile', { hasText: 'Need attention' }).locator('dd').innerText()).toBe('0');
+  });
+
+  test("a broken job's warning stays through later collections, and its page has the last verification", async () => {
+    const stages = [
+      {
+        id: 'read',
+        type: 'source',
+        connector: 'jdbc',
+        schema: { columns: { id: 'int', note: 'string?' } },
+        options: { table: 't' },
+      },
+      {
+        id: 'write',
+        type: 'sink',
+        connector: 'jdbc',
+        inputs: ['read'],
+        options: { table: 'copy', primary_key: ['id'] },
+      },
+    ];
+    const project = projectOf({
+      'conf/base.yaml': { connections: { db: { connector: 'jdbc', url: 'sqlite:a.db' } } },
+      [FILE]: { stages },
+      'in.csv': 'id,note\n1,a\n',
+    });
+    await project.jdfHere(['copy', 'in.csv', 'db', '--to-table', 't']);
+    for (const command of ['submit', 'verify']) expect((await project.jdfHere([command, FILE])).code).toBe(0);
+    for (const change of ['select 1', 'alter table t drop column note', 'create table other (n)']) {
+      query(project.path('a.db'), change);
+      await project.jdfHere(['catalog', 'collect']);
+    }
+    const { url } = await serve(project);
+    const page = await open(`${url}/#/jobs/load`);
+    await expectSoon(() => page.locator('.notice').allInnerTexts()).toEqual([
+      expect.stringContaining('no longer fits'),
+    ]);
+    expect(await tableIn(panel(page, 'Last verification'))).toMatchObject([
+      { Stage: 'write', Finding: expect.stringContaining('equal') },
+    ]);
+    await page.goto(`${url}/#/catalog`);
+    await expectSoon(async () =>
+      (await tableIn(panel(page, 'Latest changes'))).slice(0, 2).map(({ Table }) => Table),
+    ).toEqual(['db.main.other', 'db.main.t']);
+  });
+});

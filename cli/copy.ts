@@ -4,12 +4,10 @@ import { statSync } from 'node:fs';
 import { join, parse, relative, resolve } from 'node:path';
 import type { Command } from 'commander';
 import { Document } from 'yaml';
-import { Diagnostics, findRoot, loadProject } from '../engine/index.js';
+import { checkOptions, Diagnostics, emptyMapping, findRoot, loadProject } from '../engine/index.js';
 import { findFormat } from '../kit/formats/registry.js';
-import { typeLabel } from '../sdk/index.js';
-import type { Column } from '../sdk/index.js';
 import { Interrupt } from './interrupt.js';
-import { jdbc } from './jdbc.js';
+import { jdbc, jdbcSink } from './jdbc.js';
 import type { LogOptions } from './options.js';
 import { say } from './output.js';
 import { runAndReport } from './submit.js';
@@ -33,7 +31,6 @@ interface Side {
   readonly path?: string;
 }
 
-const SAMPLE_ROWS = 200_000;
 /** Whether a URL holds a password, a token or a key. */
 const HAS_SECRET = /[:/][^/]*@|pass|pwd|token|secret|key=/i;
 
@@ -54,25 +51,30 @@ async function sideOf(given: string, id: string, root: string, command: Command)
   return { connector: 'file', path: (relative(root, resolve(given)) || '.') + (isFolder ? '/' : '') };
 }
 
-/** The rest of the file may have NULLs and larger numbers than the sample. */
-function widened(column: Column): string {
-  const { type, precision } = column;
-  return `${typeLabel({ ...column, type: type === 'int' ? 'int64' : type, precision: precision && 38 })}?`;
-}
-
-async function fileSource(path: string, to: Side, root: string): Promise<object> {
+async function fileSource(path: string, to: Side, table: string, root: string): Promise<object> {
   const file = resolve(root, path);
   const isText = (name = ''): boolean => name === '-' || ['csv', 'tsv'].includes(findFormat(name, {}) ?? '');
   const lacksTypes = isText(path) || findFormat(path, {}) === 'xlsx';
   if (!lacksTypes || isText(to.path) || !statSync(file, { throwIfNoEntry: false })?.isFile())
     return { options: { path: path.endsWith('/') ? `${path}*` : path } };
-  const { options, columns, notes } = await (await import('./infer/draft-file.js')).draftFile(file, {}, SAMPLE_ROWS);
-  for (const note of notes.slice(1)) say(`note: ${note}`);
-  if (options && 'skip_footer' in options) say('note: the last line is taken for a footer, and is not copied');
-  return {
-    options: { ...options, path },
-    schema: { columns: new Map(columns.map((column) => [column.name, widened(column)])) },
-  };
+  const { columnsOfTable, draftSource } = await import('./copy-contract.js');
+  if (to.connector !== 'jdbc') return draftSource(file, path, []);
+  const [diagnostics, loaded] = [new Diagnostics(), await loadProject(root, {}, new Diagnostics())];
+  const written = to.url === undefined ? loaded.connection(to.connection!)!.options : { url: to.url };
+  const connection = checkOptions(
+    (await jdbcSink()).connection,
+    written,
+    emptyMapping(file),
+    diagnostics,
+    loaded.secrets,
+  );
+  return draftSource(file, path, connection ? await columnsOfTable(connection, table, root) : []);
+}
+
+/** A dot in a table's name would start a schema's. */
+function stemOf(path: string): string | undefined {
+  const { name } = parse(path.replace(/\.(?:gz|zip)$/i, ''));
+  return /^-?$|[*?]/.test(name) ? undefined : name.replaceAll('.', '_');
 }
 
 function tableSource({ connector }: Side, { table = [], query, cursor }: CopyOptions, isMany: boolean): object {
@@ -104,8 +106,7 @@ export async function copy(source: string, target: string, options: CopyOptions,
     command.error(
       'error: --table, --query and --cursor are for a database, and FROM is a file; the target is named by --to-table',
     );
-  const stem =
-    from.path === undefined ? table[0]?.split('.').at(-1) : /^[^*?.-][^*?.]*(?=\.|$)/.exec(parse(from.path).base)?.[0];
+  const stem = from.path === undefined ? table[0]?.split('.').at(-1) : stemOf(from.path);
   const name = toTable ?? (isMany ? '{table}' : stem);
   const isFolder = to.path?.endsWith('/');
   if (name === undefined && (to.path === undefined || isFolder))
@@ -127,8 +128,13 @@ export async function copy(source: string, target: string, options: CopyOptions,
   const address = ({ url, path, connection }: Side): string | undefined =>
     url?.replace(/:[^:/]*@.*@|:[^:/]*@|[?;].*/g, '') ?? path ?? connection;
   const id = hash('sha256', JSON.stringify([address(from), address(to), table, query, place])).slice(0, 10);
-  const reading = from.path === undefined ? tableSource(from, options, isMany) : await fileSource(from.path, to, root);
+  const reading =
+    from.path === undefined ? tableSource(from, options, isMany) : await fileSource(from.path, to, name!, root);
   const appends = cursor !== undefined && to.path !== undefined;
+  const evolves = to.connector === 'jdbc' && 'schema' in reading && (mode === 'replace' || mode === 'mirror');
+  // A job doesn't append twice for the same parameters, so a file that has grown won't double its old rows.
+  const params =
+    (mode ?? cursor) === undefined && from.path !== '-' && !printJob ? { FROM: address(from)! } : undefined;
   const stages = [
     {
       id: 'read',
@@ -144,11 +150,16 @@ export async function copy(source: string, target: string, options: CopyOptions,
       connector: to.connector,
       connection: to.connection,
       inputs: ['read'],
-      options: { ...place, mode: mode ?? (appends ? 'append' : undefined) },
+      options: {
+        ...place,
+        mode: mode ?? (appends ? 'append' : undefined),
+        on_schema_change: evolves ? 'evolve' : undefined,
+      },
     },
   ];
   const job = new Document({
     job: { name: `copy_${id}`, rejects: { max_rows: 0 } },
+    params: params && { FROM: null },
     connections: connections.length > 0 ? Object.fromEntries(connections) : undefined,
     stages: escaped(stages),
   });
@@ -158,8 +169,9 @@ export async function copy(source: string, target: string, options: CopyOptions,
   if (printJob) return void process.stdout.write(text);
 
   const interrupt = new Interrupt();
-  const request = { text, appendAgain, env: { ...process.env, ...env } };
+  const request = { text, params, appendAgain, env: { ...process.env, ...env } };
   const result = await runAndReport(join(root, `copy_${id}.yaml`), request, { json, interrupt, quiet, logFormat });
+  if (result.deadLetters && !json) say(`To see the rejected rows: jdf dlq show ${result.runId}`);
   if (result.exitCode !== 0 && !json)
     say('To change an option or a type, save the job with --print-job, edit it, and submit it.');
   process.exitCode = interrupt.exitCode ?? result.exitCode;

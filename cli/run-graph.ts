@@ -1,7 +1,16 @@
 // Runs several jobs, each after those that it needs.
-import { availableParallelism } from 'node:os';
 import { hash } from 'node:crypto';
-import { Diagnostics, EXIT_CODES, lastLoad, loadProject, paramsText, StateStore } from '../engine/index.js';
+import { statSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import {
+  Diagnostics,
+  EXIT_CODES,
+  isSecondTry,
+  lastLoad,
+  loadProject,
+  paramsText,
+  StateStore,
+} from '../engine/index.js';
 import type { GraphJob, Job } from '../engine/index.js';
 import { host } from './host.js';
 import type { Params } from './options.js';
@@ -52,9 +61,11 @@ export async function runGraph(graph: readonly GraphJob[], settings: GraphRun): 
       Object.entries(params).filter(([name]) => !isLinked || !job || job.usedParams.has(name) || !someUse(name)),
     );
 
-  /** With no parameter, nothing tells a second try from the next night's load. So only a job that others wait for is left out, unless it is incremental. */
+  /** A job with no parameter is left out only while another waits for it, and not if it is incremental. */
   async function isDone(each: GraphJob, store: StateStore): Promise<boolean> {
-    if (!goesOn || !(await store.notes.get(each.name, note))) return false;
+    const ran = goesOn ? await store.notes.get<{ at: number }>(each.name, note) : undefined;
+    if (!ran || !isSecondTry(paramsFor(each), ran.at)) return false;
+    if (each.job!.files.some((file) => statSync(file).mtimeMs > ran.at)) return false;
     if (Object.keys(paramsFor(each)).length > 0) return true;
     const waiting = graph.filter(({ after }) => after.includes(each));
     const isFinished = async (other: GraphJob): Promise<boolean> =>
@@ -84,7 +95,7 @@ export async function runGraph(graph: readonly GraphJob[], settings: GraphRun): 
     codes.push(code);
     if (isLinked)
       await inState(each.job, ({ notes }) =>
-        code === 0 ? notes.put(each.name, note, {}) : notes.remove(each.name, note),
+        code === 0 ? notes.put(each.name, note, { at: Date.now() }) : notes.remove(each.name, note),
       );
     return code === 0;
   }

@@ -151,5 +151,6 @@ export { agree, checkNeeds, findJobs, isFolder, lastLoad, loadGraph } from './ad
 export type { GraphJob } from './admin/job-graph.js';
 export { projectEnv, readEnvFile } from './config/environment.js';
 export { followedBy } from './config/job.js';
-export { hooksNote } from './store/records/run-record.js';
+export { hooksNote, isSecondTry } from './store/records/run-record.js';
 export { outstandingRuns, REPLAY_NOTE, rowsWritten } from './admin/history.js';
+export { resultSoFar } from './admin/history.js';

@@ -1,12 +1,13 @@
 // `changes: true`: scans the table, and then applies what its stream has had since before the scan began.
 import type { _Record as Change, DynamoDBStreams } from '@aws-sdk/client-dynamodb-streams';
 import { CHANGE_COLUMN, ConfigError, parseJson } from '../../sdk/index.js';
-import type { Chunk, ReadContext } from '../../sdk/index.js';
-import { awsSettings, documentsChunk, ExpiredRecords, failing, followShards } from '../../kit/index.js';
+import type { Chunk, ReadContext, Schema } from '../../sdk/index.js';
+import { awsSettings, ExpiredRecords, failing, followShards } from '../../kit/index.js';
 import type { AwsConnection, ShardedLog, ShardPosition } from '../../kit/index.js';
 import { describeTable, streamsPackage } from './client.js';
 import type { Dynamo, Item } from './client.js';
-import { itemJson } from './items.js';
+import { copiedColumns, itemsChunk } from './decoder.js';
+import { itemJson, wireText } from './items.js';
 import type { StoredKey } from './items.js';
 import { scan } from './scan.js';
 
@@ -84,16 +85,22 @@ function logOf(client: DynamoDBStreams, StreamArn: string, abortSignal: AbortSig
 }
 
 /** Runs of upserts, and the deletes between them. */
-function* chunksOf(changes: readonly Change[]): Generator<Chunk<never>> {
-  const lines: string[] = [];
+function* chunksOf(changes: readonly Change[], schema: Schema): Generator<Chunk<never>> {
+  const items: Item[] = [];
   for (const { eventName, dynamodb } of changes) {
-    if (eventName !== 'REMOVE') lines.push(itemJson(dynamodb!.NewImage as Item));
+    if (eventName !== 'REMOVE') items.push(dynamodb!.NewImage as Item);
     else {
-      if (lines.length > 0) yield documentsChunk(lines.splice(0));
-      yield { rows: [{ ...(parseJson(itemJson(dynamodb!.Keys as Item)) as object), [CHANGE_COLUMN]: 'delete' }] };
+      if (items.length > 0) yield itemsChunk(items.splice(0), schema);
+      const keys = dynamodb!.Keys as Item;
+      const copied = copiedColumns(schema).flatMap((name) =>
+        keys[name] ? [[name, { $native: wireText(keys[name]) }]] : [],
+      );
+      yield {
+        rows: [{ ...(parseJson(itemJson(keys)) as object), ...Object.fromEntries(copied), [CHANGE_COLUMN]: 'delete' }],
+      };
     }
   }
-  if (lines.length > 0) yield documentsChunk(lines);
+  if (items.length > 0) yield itemsChunk(items, schema);
 }
 
 async function* capture(
@@ -104,14 +111,17 @@ async function* capture(
   const { resources, options, signal, purpose } = context;
   let position = start;
   for await (const { items, next } of scan(resources, options.table, { after: position.scanned }, signal))
-    yield { ...documentsChunk(items.map(itemJson)), position: (position = { ...position, scanned: next }) };
+    yield { ...itemsChunk(items, context.schema), position: (position = { ...position, scanned: next }) };
   if (purpose !== 'run') return;
   const since = position.began - CLOCK_SLACK_MS;
   if (Object.keys(position.shards).length === 0 && since < Date.now() - RETENTION_MS)
     throw new ExpiredRecords('the scan began before the oldest change that the stream keeps');
   const log = logOf(client, position.stream, signal);
   for await (const { items, position: shards, caughtUp } of followShards(log, position.shards, signal)) {
-    yield* chunksOf(items.filter((change) => log.timeOf(change) >= since));
+    yield* chunksOf(
+      items.filter((change) => log.timeOf(change) >= since),
+      context.schema,
+    );
     yield { rows: [], position: { ...position, shards }, caughtUp };
   }
 }

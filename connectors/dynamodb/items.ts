@@ -1,6 +1,6 @@
 // Items as JSON and back. The SDK's own conversion rounds numbers, which have 38 digits here.
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
-import { DataError, Decimal, ExactNumber, Timestamp } from '../../sdk/index.js';
+import { DataError, Decimal, ExactNumber, NativeValue, Timestamp } from '../../sdk/index.js';
 import { asBuffer } from '../../kit/index.js';
 import type { Item } from './client.js';
 
@@ -31,6 +31,17 @@ export const itemJson = (item: Item): string =>
     .map((name) => `${JSON.stringify(name)}:${valueJson(item[name]!)}`)
     .join()}}`;
 
+/** An item or an attribute as the service sends it, which keeps sets and bytes apart from lists and text. */
+export const wireText = (value: Item | AttributeValue): string =>
+  JSON.stringify(value, (_, each: unknown) => (each instanceof Uint8Array ? asBuffer(each).toString('base64') : each));
+
+export const parseWire = <T>(text: string): T =>
+  JSON.parse(text, (name, value: unknown) => {
+    const bytesOf = (base64: string): Uint8Array => new Uint8Array(Buffer.from(base64, 'base64'));
+    if (name === 'B' && typeof value === 'string') return bytesOf(value);
+    return name === 'BS' && Array.isArray(value) ? value.map(bytesOf) : value;
+  }) as T;
+
 const MOST_DIGITS = 38;
 
 function numberOf(text: string): AttributeValue {
@@ -45,13 +56,15 @@ function numberOf(text: string): AttributeValue {
 
 export function attributeOf(value: unknown): AttributeValue {
   if (value === null) return { NULL: true };
+  if (value instanceof NativeValue) return parseWire(value.text);
   if (typeof value === 'boolean') return { BOOL: value };
   if (typeof value === 'string' || value instanceof Timestamp) return { S: String(value) };
   if (typeof value !== 'object' || value instanceof Decimal) return numberOf(String(value));
   if (value instanceof ExactNumber) return numberOf(value.text);
   if (value instanceof Uint8Array) return { B: value };
   if (Array.isArray(value)) return { L: value.map(attributeOf) };
-  return { M: Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, attributeOf(inner)])) };
+  const present = Object.entries(value).filter(([, inner]) => !(inner instanceof NativeValue && inner.text === ''));
+  return { M: Object.fromEntries(present.map(([name, inner]) => [name, attributeOf(inner)])) };
 }
 
 /** A key as a position holds it. */

@@ -1,4 +1,4 @@
-import type { Schema } from '../../sdk/index.js';
+import { Schema } from '../../sdk/index.js';
 import { documentSchema, failing } from '../../kit/index.js';
 import { describeTable, keyOf } from './client.js';
 import type { Dynamo, Item } from './client.js';
@@ -26,5 +26,14 @@ export async function* scan(
 export async function schemaOf(client: Dynamo, table: string, signal: AbortSignal): Promise<Schema> {
   const key = keyOf(await describeTable(client, table, signal));
   const { value } = await scan(client, table, { Limit: 1000 }, signal).next();
-  return documentSchema((value.items as Item[]).map(itemJson), table, key);
+  const items = value.items as Item[];
+  const { columns, traits } = documentSchema(items.map(itemJson), table, key);
+  // JSON would make a string of bytes.
+  const isBytes = (name: string): boolean =>
+    items.some((item) => item[name]?.B) && items.every((item) => !item[name] || item[name].B || item[name].NULL);
+  const native = { system: 'dynamodb', type: null };
+  return new Schema(
+    columns.map((column) => ({ ...column, ...(isBytes(column.name) && { type: 'bytes' as const }), native })),
+    traits,
+  );
 }

@@ -129,7 +129,12 @@ export const dynamoSink = defineSink<typeof options, typeof awsConnection, Dynam
     planAws(context);
     dynamoPackage.reportIfMissing(context, ['table']);
     const traits = { idempotent: true, upserts: true, takesChanges: true, inDoubt: 'resend', writeRows: 1000 } as const;
-    return { label: `table ${table}`, dataset: datasetOf(table, context.connection), ...traits };
+    return {
+      label: `table ${table}`,
+      dataset: datasetOf(table, context.connection),
+      takesNative: ['dynamodb'],
+      ...traits,
+    };
   },
 
   setup: connect,

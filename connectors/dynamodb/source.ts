@@ -1,11 +1,11 @@
 import { ConfigError, defineSource, Type } from '../../sdk/index.js';
 import type { Chunk } from '../../sdk/index.js';
-import { awsAddress, awsConnection, documentDecoder, documentsChunk, planAws } from '../../kit/index.js';
+import { awsAddress, awsConnection, planAws } from '../../kit/index.js';
 import { readChanges, streamOf } from './changes.js';
 import type { StreamPosition } from './changes.js';
 import { connect, datasetOf, describeTable, dynamoPackage, streamsPackage, testConnection } from './client.js';
 import type { Dynamo } from './client.js';
-import { itemJson } from './items.js';
+import { itemDecoder, itemsChunk } from './decoder.js';
 import type { StoredKey } from './items.js';
 import { scan, schemaOf } from './scan.js';
 import type { Segment } from './scan.js';
@@ -86,10 +86,11 @@ export const dynamoSource = defineSource<
       { ...split.data!, after: position as StoredKey | undefined },
       signal,
     ))
-      yield { ...documentsChunk(items.map(itemJson)), position: next };
+      yield { ...itemsChunk(items, context.schema), position: next };
   },
 
-  decoder: documentDecoder,
+  givesNative: true,
+  decoder: itemDecoder,
 
   conclude([read], context) {
     const { shards = {} } = (read?.position as StreamPosition | undefined) ?? {};

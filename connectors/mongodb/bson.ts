@@ -127,7 +127,7 @@ function valueJson(type: number, bytes: Buffer, latin: string, at: number, end: 
       return `"${bytes.toString('hex', at, end)}"`;
     case TYPE.date: {
       const time = bytes.readBigInt64LE(at);
-      return `"${new Date(Number(time)).toJSON() ?? time}"`;
+      return `"${new Date(Number(time)).toJSON()?.replace(/\.?0+Z$/, 'Z') ?? time}"`;
     }
     case TYPE.object:
     case TYPE.array:

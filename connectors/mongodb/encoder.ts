@@ -80,6 +80,7 @@ export function bsonEncoder({ columns }: Schema, key: readonly string[]): Encode
         at = undefined;
         const document = documentOf(fields);
         if (document.length > LARGEST_DOCUMENT) throw new DataError('the document is larger than 16 MB');
+        if (document.includes('_bsontype\0')) throw new DataError('the driver takes a field "_bsontype" for its own');
         return [document];
       } catch (error) {
         if (!(error instanceof DataError)) throw error;

@@ -1,7 +1,7 @@
 // Writes a commit in batches. Each is one transaction with its receipt in `jdf_commits`, so a later attempt skips it.
 import { hash } from 'node:crypto';
 import type { AnyBulkWriteOperation, ClientSession, Collection, Document, MongoBulkWriteError } from 'mongodb';
-import { CHANGE_COLUMN } from '../../sdk/index.js';
+import { CHANGE_COLUMN, DataError } from '../../sdk/index.js';
 import type { Commit, SinkContext } from '../../sdk/index.js';
 import { asBuffer } from '../../kit/index.js';
 import { documentsIn, EXACT } from './bson.js';
@@ -68,8 +68,11 @@ class Writer {
     const change: unknown = schema.traits.changes && document[CHANGE_COLUMN];
     if (change) delete document[CHANGE_COLUMN];
     if (change === 'truncate') return { deleteMany: { filter: {} } };
-    if (target.mode !== 'upsert')
-      return { insertOne: { document: { ...document, _id: document._id ?? this.#newId(index) } } };
+    if (target.mode !== 'upsert') {
+      // Only another MongoDB means the id null by it.
+      const hasId = schema.column('_id')?.verbatim === 'all' ? '_id' in document : (document._id ?? null) !== null;
+      return { insertOne: { document: { ...document, _id: hasId ? document._id : this.#newId(index) } } };
+    }
     // A value is never taken for an operator.
     const filter = Object.fromEntries(target.key.map((name) => [name, { $eq: document[name] }]));
     if (change === 'delete') return { deleteOne: { filter } };
@@ -85,7 +88,10 @@ class Writer {
     const inTransaction = target.hasTransactions && !left.some(({ operation }) => 'deleteMany' in operation);
     const apply = async (session?: ClientSession): Promise<Refusal[]> => {
       const operations = left.map(({ operation }) => operation);
-      const result = left.length > 0 ? await this.#into.bulkWrite(operations, { session, ordered: true }) : undefined;
+      const result =
+        left.length > 0
+          ? await this.#into.bulkWrite(operations, { session, ordered: true, forceServerObjectId: true })
+          : undefined;
       const kept = keepExisting && target.mode === 'upsert' ? left.filter((_, at) => !(at in result!.upsertedIds)) : [];
       const all = [
         ...refused,
@@ -114,17 +120,26 @@ class Writer {
     }
   }
 
-  async writeAll(): Promise<void> {
+  /** With `isWhole`, a document that the server refuses fails them all. */
+  async writeAll({ isWhole = false } = {}): Promise<void> {
     const { id } = this.#commit;
     const receipts = await this.#log
       .find({ _id: { $gt: `${id}:`, $lt: `${id};` } }, { readPreference: 'primary' })
       .toArray();
     const known = new Map(receipts.map((receipt) => [receipt._id, receipt.refused]));
     let [mayHaveSome, count] = [this.#commit.progress !== undefined, 0];
-    if (!mayHaveSome) await this.#commit.saveProgress('begun');
+    if (!mayHaveSome && !isWhole) await this.#commit.saveProgress('begun');
     for await (const { first, documents } of batchesOf(this.#commit)) {
       const earlier = known.get(`${id}:${first}`);
       for (const [index, reason] of earlier ?? (await this.#write(first, documents, mayHaveSome))) {
+        if (isWhole) {
+          throw new DataError(
+            `collection ${this.#context.target.collection} refuses row ${index + 1}, so it keeps its old documents: ${reason}`,
+            {
+              hint: 'fix the row, or reject such rows with a contract',
+            },
+          );
+        }
         this.#commit.reject(index, reason);
         count++;
       }
@@ -156,13 +171,18 @@ async function replace(commit: Commit, context: Context): Promise<void> {
   const name = stagingName(commit.id);
   const isSwapped = commit.progress === 'filled' && (await link.collections(name)).length === 0;
   const [present] = await link.collections(target.collection);
-  if (!isSwapped) {
+  // It records no progress while it fills, so that a refusal takes the decision back. Another attempt starts anew.
+  if (commit.progress === undefined) {
+    if ((await link.collections(name)).length > 0) await link.db.collection(name).drop();
+    await link.db
+      .collection<Receipt>('jdf_commits')
+      .deleteMany({ _id: { $gt: `${commit.id}:`, $lt: `${commit.id};` } });
     await provide(link, name, present?.options);
     const indexes = present ? await link.db.collection(target.collection).indexes() : [];
     const others = indexes.filter((index) => index.name !== '_id_').map(({ ns: _ns, ...index }) => index);
     if (others.length > 0) await link.db.command({ createIndexes: name, indexes: others });
   }
-  await new Writer(commit, context, name).writeAll();
+  await new Writer(commit, context, name).writeAll({ isWhole: true });
   if (isSwapped) return;
   await commit.saveProgress('filled');
   await link.db.collection(name).rename(target.collection, { dropTarget: true });

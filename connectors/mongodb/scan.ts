@@ -65,7 +65,10 @@ export async function sampleOf(link: Link, name: string, filter: Document = {}):
   return (await link.call(() => Promise.all([end(1), end(-1)]))).flat() as Buffer[];
 }
 
-/** A field that has held only dates, or only bytes, gets that type. JSON would make it a string. */
+/** JavaScript's drivers store a whole double as an int32, so a field may have both. */
+const NUMBERS: Readonly<Record<number, Column['type']>> = { [TYPE.double]: 'double', [TYPE.int]: 'int' };
+
+/** A field that has held only dates, bytes or doubles gets that type. JSON would make it a string or a decimal. */
 export async function schemaOf(link: Link, name: string, filter?: Document): Promise<Schema> {
   await requireCollection(link, name);
   const [documents, id] = [await sampleOf(link, name, filter), idWriter(await idGroups(link, name))];
@@ -73,7 +76,11 @@ export async function schemaOf(link: Link, name: string, filter?: Document): Pro
   const lines = documents.flatMap((document) => {
     for (const field of fieldsOf(document)) {
       const type =
-        field.type === TYPE.date ? 'timestamp' : field.type === TYPE.binData && !isUuid(field) ? 'bytes' : 'json';
+        field.type === TYPE.date
+          ? 'timestamp'
+          : field.type === TYPE.binData && !isUuid(field)
+            ? 'bytes'
+            : (NUMBERS[field.type] ?? 'json');
       if (field.type !== TYPE.null) types.set(field.name, (types.get(field.name) ?? new Set()).add(type));
     }
     try {
@@ -86,9 +93,11 @@ export async function schemaOf(link: Link, name: string, filter?: Document): Pro
   const key = new Schema([{ name: '_id', type: 'string', nullable: false, untyped: true }]);
   const { columns, traits } = documentSchema(lines, name, key);
   const typed = columns.map((column): Column => {
-    const [only, other] = types.get(column.name) ?? [];
-    const type = only && only !== 'json' && !other ? only : column.type;
-    return { ...column, type, native: { system: 'mongodb', type: null } };
+    const seen = [...(types.get(column.name) ?? [])].filter(
+      (type) => type !== 'int' || !types.get(column.name)!.has('double'),
+    );
+    const own = seen.length === 1 && seen[0] !== 'json' && seen[0] !== 'int' && { type: seen[0]!, places: undefined };
+    return { ...column, ...own, native: { system: 'mongodb', type: null } };
   });
   return new Schema(typed, traits);
 }

@@ -50,6 +50,13 @@ export const mongoSink = defineSink<typeof sinkOptions, typeof mongoConnection, 
     options.primary_key?.forEach((name, index) => context.column(name, ['primary_key', index], 'primary key'));
     if (schema && mode === 'upsert' && key.length === 0)
       context.problem(['mode'], 'mode upsert needs a key, and the input has none', 'add primary_key: [COLUMN, …]');
+    const streamKey = schema?.traits.changes ? schema.traits.key : undefined;
+    if (streamKey && key.some((name) => !streamKey.includes(name)))
+      context.problem(
+        ['primary_key'],
+        `a delete in the change stream names only ${streamKey.join(', ')}`,
+        'leave primary_key out',
+      );
     for (const name of key.filter((each) => /^\$|\./.test(each)))
       context.problem(
         ['primary_key'],

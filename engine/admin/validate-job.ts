@@ -6,6 +6,7 @@ import { triggerOf } from '../config/job.js';
 import type { Job } from '../config/job.js';
 import { loadJob } from '../config/load-job.js';
 import type { LoadOptions, LoadRequest } from '../config/load-job.js';
+import type { YamlNode } from '../config/yaml-node.js';
 import type { LogEntry } from '../dataflow/run-log.js';
 import { toFault } from '../fault.js';
 import { stagesOf } from '../plan/plan.js';
@@ -83,6 +84,16 @@ type Examined = Validation & { plan: DraftPlan | undefined; planner: Planner | u
 
 const errorsOf = ({ problems }: Validation): number => problems.filter(({ severity }) => severity === 'error').length;
 
+/** A `:name` in SQL needs no entry under `params`. */
+const lackedBy = ({ missingParams, usedParams, params, place }: Job, { withoutSecrets }: Examining): string[] => [
+  ...new Set([
+    ...missingParams,
+    ...(withoutSecrets
+      ? [...usedParams].filter((name) => !Object.hasOwn(params, name) && !(place as YamlNode).get('params')?.get(name))
+      : []),
+  ]),
+];
+
 const SAMPLES = ['2024-06-01', '1', '2024-06-01T00:00:00Z'];
 
 async function samplesFor(
@@ -93,7 +104,7 @@ async function samplesFor(
   if (triggerOf(job)) return host.sampleParams(job, options.env);
   const sampleOf = (name: string, other: string): string => (/date|day/i.test(name) ? SAMPLES[0]! : other);
   return options.withoutSecrets
-    ? SAMPLES.map((other) => Object.fromEntries([...job.missingParams].map((name) => [name, sampleOf(name, other)])))
+    ? SAMPLES.map((other) => Object.fromEntries(lackedBy(job, options).map((name) => [name, sampleOf(name, other)])))
     : [];
 }
 
@@ -103,7 +114,8 @@ export async function examineJob(host: ValidationHost, file: string, options: Ex
   const job = await loadJob(file, options, loaded);
   const trigger = triggerOf(job);
   // A sample value would name files and tables that aren't there.
-  const samples = job?.missingParams.size && !options.connect ? await samplesFor(host, job, options) : [];
+  const samples =
+    job && lackedBy(job, options).length > 0 && !options.connect ? await samplesFor(host, job, options) : [];
   let best: Examined | undefined;
   for (const sample of samples) {
     const diagnostics = new Diagnostics();

@@ -6,7 +6,7 @@ import { ConfigError, JdfError, PassingError } from '../../sdk/index.js';
 import type { Hook, Job } from '../config/job.js';
 import { toFault } from '../fault.js';
 import type { Fault } from '../fault.js';
-import { hooksNote } from '../store/records/run-record.js';
+import { hooksNote, isSecondTry } from '../store/records/run-record.js';
 import type { RunResult } from '../store/records/run-record.js';
 import { endingOf } from '../telemetry/results.js';
 import { notStarted } from './job-result.js';
@@ -18,6 +18,7 @@ interface Owed {
   readonly since: string;
   /** Once the load has succeeded: the first hook that has not. */
   readonly next?: number;
+  readonly loadedAt?: string;
 }
 
 async function runProgram(
@@ -74,6 +75,8 @@ export async function withHooks(
     const key = { job: name, table: undefined, params, purpose: request.purpose ?? 'run' } as const;
     const isLoaded =
       !!owed &&
+      hooks.after.length > 0 &&
+      isSecondTry(params, Date.parse(owed.loadedAt ?? owed.since)) &&
       !request.fresh &&
       !request.reload &&
       (owed.next !== undefined || !!(await store.runs.succeededSince(key, owed.since)));
@@ -89,8 +92,9 @@ export async function withHooks(
       if (hooks.after.length > 0) await store.notes.put(name, note, { since });
       if ((result = await load()).exitCode !== 0) return result;
     }
+    const loadedAt = (isLoaded && owed.loadedAt) || new Date().toISOString();
     for (let next = (isLoaded && owed.next) || 0; next < hooks.after.length; next++) {
-      await store.notes.put(name, note, { since, next });
+      await store.notes.put(name, note, { since, next, loadedAt });
       const fault = await faultOf('after', hooks.after[next]!);
       if (fault)
         return failed({

@@ -12,6 +12,7 @@ import { toFault } from '../fault.js';
 import { isUnbounded, stagesOf } from '../plan/plan.js';
 import type { DraftPlan } from '../plan/plan.js';
 import { Planner } from '../plan/planner.js';
+import { hooksNote } from '../store/records/run-record.js';
 import type { RunResult } from '../store/records/run-record.js';
 import { StateStore } from '../store/state-store.js';
 import type { StateHost } from '../store/state-store.js';
@@ -166,6 +167,10 @@ export async function runJob(host: RunHost, file: string, given: RunRequest = {}
     const isPlain = !request.adaptJob && !request.adaptPlan && ['run', 'backfill'].includes(request.purpose ?? 'run');
     const hasHooks = isPlain && Object.values(job.hooks).some((list) => list.length > 0);
     result = await (hasHooks ? (await import('./hooks.js')).withHooks(host, submission, load) : load());
+    // Hooks that were owed when they were taken out of the job would hold up those that need it for ever.
+    const owed = hooksNote(request.params ?? {});
+    if (isPlain && !hasHooks && result.exitCode === 0 && (await store.notes.get(job.name, owed).catch(() => undefined)))
+      await store.notes.remove(job.name, owed).catch(() => undefined);
   } catch (error) {
     result = notStarted(job.name, request, diagnostics, toFault(error), job);
     (await loadExport(job.project))?.exportNotStarted(result, request, job.secrets);

@@ -1,8 +1,16 @@
 // Runs as the API gives them: the record, with the profile where there is one.
 import { Hono } from 'hono';
 import { formatUnusual } from '../../cli/report/run-report.js';
-import { describeRun, listRuns, lockName, rowsWritten, SHOWN_STATUSES } from '../../engine/index.js';
-import type { RunDetail, RunProfile, RunSummary, ShownRun, StageProfile, StateStore } from '../../engine/index.js';
+import { describeRun, listRuns, lockName, resultSoFar, rowsWritten, SHOWN_STATUSES } from '../../engine/index.js';
+import type {
+  RunDetail,
+  RunProfile,
+  RunSummary,
+  ShownRun,
+  StageProfile,
+  StageResult,
+  StateStore,
+} from '../../engine/index.js';
 import { Type } from '../../sdk/index.js';
 import type { Serving } from '../http-server.js';
 import type { RunLine, RunList, RunState, StageState } from './api-types.js';
@@ -20,10 +28,19 @@ export interface RunReading {
   readonly stages: readonly ShownStage[];
 }
 
+function countsOf(stage: StageResult | undefined): Partial<StageResult> | undefined {
+  const { rowsIn, rowsOut, rejected, filtered, merged, added } = stage ?? {};
+  return stage && { rowsIn, rowsOut, rejected, filtered, merged, added };
+}
+
 async function stagesOf(store: StateStore, run: ShownRun, profile: RunProfile | undefined): Promise<ShownStage[]> {
+  // A run that has decided has read everything, whatever its last profile says.
+  const decided =
+    run.status === 'publishing' && !profile?.unbounded ? resultSoFar(await store.runs.require(run.id)) : undefined;
   if (profile)
     return profile.stages.map(({ kind, ...stage }) => ({
       ...stage,
+      ...(decided && countsOf(decided.stages[stage.id])),
       // The last profile is written just after the result, so a kill can leave an earlier one.
       ...(run.finishedAt !== undefined && run.result?.stages[stage.id]),
       type: kind === 'source' || kind === 'sink' ? kind : 'transform',
@@ -66,7 +83,7 @@ async function readRun(store: StateStore, run: ShownRun): Promise<RunReading> {
     rows_written: profile?.unbounded ? sum('rowsOut', 'sink') : rowsWritten(await store.runs.require(id), false),
     rejected: sum('rejected'),
     fraction: live ? profile?.fraction : undefined,
-    bottleneck: profile?.bottleneck,
+    bottleneck: live || result || (profile?.elapsedMs ?? 0) >= 1000 ? profile?.bottleneck : undefined,
     checks: stages.flatMap(({ id: stage, checks = [] }) => checks.map((check) => ({ stage, ...check }))),
     warnings: [...(result?.unusualInputs ?? []).map((input) => formatUnusual(input)), ...(result?.warnings ?? [])],
     error: error && { message: error.message, hint: error.hint, stage: error.stage },

@@ -26,6 +26,24 @@ test('a file becomes a typed table and comes back unchanged, and a second copy d
   expect(project.read('back.csv')).toBe('id,zip\n1,01234\n9007199254740993,10115\n');
 });
 
+test('a table that exists changes no value of a later file, and a file that has grown doubles no row', async () => {
+  const project = createProject({
+    'first.2023.csv': 'code;day;zip;amount\nx;x;12345;1.234,125\n',
+    'codes.csv': 'code,day\n1.1,13/01/2024\n1.10,\n',
+    'zips.csv': 'zip\n01234\n',
+    'amounts.csv': 'code;amount\na;1.234\nb;2.500\n',
+  });
+  const into = (file) => project.jdfHere(['copy', file, 'duckdb:a.duckdb', '--to-table', 'first_2023']);
+  await copied(project, 'first.2023.csv', 'duckdb:a.duckdb');
+  expect([(await into('codes.csv')).code, (await into('zips.csv')).code, (await into('amounts.csv')).code]).toEqual([
+    0, 65, 65,
+  ]);
+  project.write('codes.csv', `${project.read('codes.csv')}2,\n`);
+  expect((await into('codes.csv')).code).toBe(78);
+  await copied(project, 'duckdb:a.duckdb', 'out.csv', '--query', 'select code, day from first_2023 order by 1');
+  expect(project.read('out.csv')).toBe('code,day\n1.1,13/01/2024\n1.10,\nx,x\n');
+});
+
 test('a cursor copies only what is new, between named connections', async () => {
   const connections = { shop: { connector: 'jdbc', url: 'sqlite:a.db' } };
   const project = createProject({ 'conf/base.yaml': { connections }, 'one.csv': 'id\n1\n', 'two.csv': 'id\n2\n' });

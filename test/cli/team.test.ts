@@ -107,6 +107,15 @@ describe('needs', () => {
     },
   );
 
+  test("the next night's submit loads a job with no parameters again", async () => {
+    const project = chain();
+    await project.jdfHere(['submit', 'conf/jobs']);
+    query(project.path('.jdf/state.db'), `update jdf_notes set note = '{"at":${Date.now() - 864e5}}'`);
+    for (const file of ['in.csv', 'users.csv']) project.write(file, 'a\n2\n');
+    expect((await project.jdfHere(['submit', 'conf/jobs'])).code).toBe(0);
+    expect(project.read('report.csv')).toBe('a\n1\n2\n');
+  });
+
   test('a job that is submitted alone is refused where its need has failed', async () => {
     const project = chain();
     project.write('users.csv', 'a\n1,2\n');
@@ -165,6 +174,10 @@ describe('needs', () => {
       'conf/jobs/load.yaml',
       copying('in.csv', { table: 't' }, { trigger: { webhook: { token: '${env:TOKEN}' } } }),
     );
+    project.write(
+      'conf/jobs/users.yaml',
+      copying('in.csv', { table: 'u', post_sql: 'insert into loads values (:DAY)' }),
+    );
     expect(await project.jdfHere(['validate'])).toEqual({ code: 0, stdout: '4 of 4 jobs valid\n', stderr: '' });
     project.write('conf/jobs/load.yaml', copying('in.csv', { table: 't', mod: 'x' }, { needs: ['user'] }));
     const { code, stderr, stdout } = await project.jdfHere(['validate']);
@@ -203,6 +216,25 @@ describe('hooks', () => {
     expect(project.read('log')).toBe(`before|${TEXT}\nfailure\nafter\n`);
     expect(query(project.path('a.db'), 'select note, (select count(*) from t) as n from audit')).toEqual([
       { note: TEXT, n: 1 },
+    ]);
+  });
+
+  test('a job with no parameters whose after hook failed last night loads again', async () => {
+    const job = copying(
+      'in.csv',
+      { table: 't', mode: 'replace' },
+      { hooks: { after: [node('fs.readFileSync("ready")')] } },
+    );
+    const project = createProject({ ...DB, 'in.csv': 'a\nold\n', 'job.yaml': job });
+    expect((await project.submit([], { here: true })).code).toBe(1);
+    query(
+      project.path('.jdf/state.db'),
+      "update jdf_notes set note = json_set(note, '$.loadedAt', '2024-06-01T00:00:00Z')",
+    );
+    for (const file of ['in.csv', 'ready']) project.write(file, 'a\nnew\n');
+    expect([(await project.submit([], { here: true })).code, query(project.path('a.db'), 'select a from t')]).toEqual([
+      0,
+      [{ a: 'new' }],
     ]);
   });
 

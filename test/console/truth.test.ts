@@ -1,9 +1,11 @@
 // What the console and `jdf runs` say of a run must lead to the right target.
 import { appendFileSync, renameSync } from 'node:fs';
 import { globSync } from 'tinyglobby';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { lacksChromium } from '../services/chromium.js';
-import { query } from '../support/in-process.js';
+import { lacksPostgres, startPostgres } from '../services/postgres.js';
+import { serve as serveWithoutTriggers } from '../serve/server.js';
+import { query, until } from '../support/in-process.js';
 import { createProject } from '../support/project.js';
 import { arrowsIn, expectSoon, panel, tableIn, useBrowser } from './browser.js';
 import { serve } from './served.js';
@@ -40,7 +42,7 @@ test.each([[SUBMIT], [['backfill', FILE, '--param-range', 'DAY=2024-06-01..2024-
     await project.jdf(command, KILLED);
     const server = await serve(project);
     const run = await latest(project, server);
-    expect(run.rows_written).toBe(0);
+    expect([run.rows_read, run.rows_written]).toEqual([5, 0]);
     expect((await project.jdfHere(run.next.resume)).code).toBe(0);
     expect((await server.get('runs')).runs).toMatchObject([
       { run_id: run.run_id, status: 'succeeded', rows_written: 1 },
@@ -97,7 +99,7 @@ describe.skipIf(lacksChromium())('in Chromium', () => {
     const project = projectOf({ 'conf/jobs/report.yaml': jobOf({ id: 'int' }, { name: 'report', needs: ['load'] }) });
     const second = ['submit', FILE, '--param', 'DAY=2024-05-31'];
     for (const command of [second, SUBMIT]) await project.jdfHere(command);
-    const { url } = await serve(project);
+    const { url } = await serveWithoutTriggers(project, ['--no-triggers']);
     const page = await open(`${url}/#/jobs?q=loa`, { viewport: { width: 390, height: 800 } });
     await expectSoon(() => tableIn(panel(page, 'All jobs'))).toMatchObject([
       { 'Last run': 'succeeded', Note: 'not loaded: DAY=2024-05-31' },
@@ -109,6 +111,38 @@ describe.skipIf(lacksChromium())('in Chromium', () => {
     await project.jdfHere(second);
     await expectSoon(() => page.locator('.tile', { hasText: 'Need attention' }).locator('dd').innerText()).toBe('0');
   });
+
+  test.skipIf(lacksPostgres())(
+    'with its state in PostgreSQL, the page of a killed unbounded run follows its resume',
+    async () => {
+      const server = await startPostgres();
+      onTestFinished(() => server.stop());
+      const plugin = `import { defineSource, Type } from 'jdf';
+      export const ticks = defineSource({ name: 'ticks', summary: 'Counts to three.', options: Type.Object({}), plan: () => ({ unbounded: true, incremental: { identity: 'n' } }),
+        async *read({ position = 0, signal }) {
+          for (let n = position + 1; n <= 3; n++) yield { rows: [{ n }], position: n };
+          while (!signal.aborted) { yield { rows: [], caughtUp: true }; await new Promise((end) => setTimeout(end, 20)); }
+        } });`;
+      const job = jobOf({ n: 'int' }, { checkpoint_interval: '100ms' });
+      Object.assign(job.stages[0], { connector: 'ticks', options: {} });
+      const project = projectOf({
+        'conf/base.yaml': { plugins: ['./ticks.ts'], state: { url: server.url } },
+        'ticks.ts': plugin,
+        [FILE]: job,
+      });
+      const running = project.start(['submit', FILE]);
+      await until(() => project.exists('out.csv'));
+      running.child.kill('SIGKILL');
+      await running.done;
+      const { url, get } = await serve(project);
+      const { run_id: id } = (await get('runs')).runs.at(-1);
+      const page = await open(`${url}/#/runs/${id}`);
+      await expectSoon(() => page.locator('.command').first().innerText()).toBe(`jdf submit ${FILE}`);
+      expect((await project.jdf(['submit', FILE, '--until-idle'])).code).toBe(0);
+      await expectSoon(() => page.locator('.command').count()).toBe(0);
+      expect(project.read('out.csv')).toBe('n\n1\n2\n3\n');
+    },
+  );
 
   test("a broken job's warning stays through later collections, and its page has the last verification", async () => {
     const stages = [

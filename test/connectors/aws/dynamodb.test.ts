@@ -41,6 +41,28 @@ describe('DynamoDB, on dynalite', () => {
     expect(failuresIn(results)).toEqual([]);
   });
 
+  test('a copy to another table has the same items, with their sets, bytes and absent attributes', async () => {
+    const [from, to] = [await createTable(server), await createTable(server)];
+    const bytes = Uint8Array.of(0, 255);
+    await from.put({
+      id: { N: '1' },
+      b: { B: bytes },
+      ss: { SS: ['a'] },
+      m: { M: { B: { BS: [bytes] } } },
+      none: { NULL: true },
+    });
+    await from.put({ id: { N: '2' }, ns: { NS: ['1.5'] } });
+    await copyJob(dynamo(server, { table: from.table }), dynamo(server, { table: to.table })).load();
+    expect(await to.items()).toEqual(await from.items());
+    const job = copyJob(dynamo(server, { table: from.table }), {
+      connector: 'jdbc',
+      connection: { url: 'sqlite:out.db' },
+      options: { table: 't' },
+    });
+    await job.load();
+    expect(query(job.path('out.db'), 'select hex(b) as b from t where id = 1')).toEqual([{ b: '00FF' }]);
+  });
+
   test('38 digits go both ways, the last row of a key wins, and only a refused item is a dead letter', async () => {
     const { table, items, put } = await createTable(server);
     const digits = `${'9'.repeat(20)}.${'1'.repeat(18)}`;
@@ -100,6 +122,9 @@ describe.skipIf(lacksMoto())('DynamoDB, on moto', () => {
       options: { table: 't' },
     });
     for (const id of ['1', '2']) await put({ id: { N: id }, v: { S: 'a' } });
+    const twin = await createTable(server);
+    const twinJob = copyJob(dynamo(server, { table, changes: true }), dynamo(server, { table: twin.table }));
+    await twinJob.load();
     await job.load();
     await put({ id: { N: '2' }, v: { S: 'b' }, late: { BOOL: true } });
     await client.deleteItem({ TableName: table, Key: { id: { N: '1' } } });
@@ -107,6 +132,8 @@ describe.skipIf(lacksMoto())('DynamoDB, on moto', () => {
     await job.load();
     expect(query(job.path('out.db'), 'select * from t')).toEqual([{ id: 2, v: 'b', late: 1 }]);
     expect((await job.load()).read.rows_out).toBe(0);
+    await twinJob.load();
+    expect(await twin.items()).toEqual([{ id: { N: '2' }, v: { S: 'b' }, late: { BOOL: true } }]);
     await job.jdf(['catalog', 'collect']);
     expect((await job.jdf(['catalog', 'show', `read.${table}`])).stdout).toContain('late');
   });

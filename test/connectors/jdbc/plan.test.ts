@@ -53,7 +53,7 @@ describe('URLs', () => {
   });
 
   test.each([
-    'oracle://app:hunter2@db/x',
+    'db2://app:hunter2@db/x',
     'postgres:app:hunter2@db/x',
     'postgres://app:hunter2/x@db/x',
     'postgres://app:12#hunter2@db/x',

@@ -188,26 +188,52 @@ describe.skipIf(lacksMongo())('MongoDB', () => {
     expect([job.lines().length, new Set(job.lines()).size]).toEqual([25_000, 25_000]);
   });
 
-  test('replace keeps the indexes, and what BSON or the server refuses is a dead letter', async () => {
+  test('what BSON or the server refuses is a dead letter, and a replace that the server refuses keeps the old documents', async () => {
     const to = server.open();
     await to.db.createCollection('a', { validator: { n: { $lt: 100 } } });
     await to.db.collection('a').createIndex({ n: 1 }, { unique: true });
     await to.db.collection('a').insertOne({ n: 50 });
-    const job = copyJob(
-      typedIn({ n: 'int', at: 'timestamp?', d: 'decimal?' }),
-      mongo(to, { collection: 'a', mode: 'replace' }),
-      { job: { rejects: { max_ratio: 1 } } },
-    );
-    const stages = await job.load([
+    const loading = (mode) =>
+      copyJob(
+        typedIn({ n: 'int', at: 'timestamp?', d: 'decimal?', j: 'json?' }),
+        mongo(to, { collection: 'a', mode }),
+        { job: { rejects: { max_ratio: 1 } } },
+      );
+    const rows = [
       { n: 1 },
       { n: 1 },
       { n: 200 },
       { n: 2, at: '2024-01-01T00:00:00.0001Z' },
       { n: 3, d: '1'.repeat(35) },
       { n: 4 },
-    ]);
-    expect([stages.write.rejected, (await all(to)).map(({ n }) => n)]).toEqual([4, [1, 4]]);
+      { n: 5, j: { _bsontype: 'ObjectID' } },
+    ];
+    const held = async () => (await all(to)).map(({ n }) => n).toSorted();
+    expect([(await loading('append').load(rows)).write.rejected, await held()]).toEqual([5, [1, 4, 50]]);
+    const replacing = loading('replace');
+    replacing.write('in.jsonl', jsonl(rows));
+    expect([(await replacing.tryTo()).code, await held()]).toEqual([65, [1, 4, 50]]);
+    await replacing.load([{ n: 7 }]);
+    expect(await held()).toEqual([7]);
     expect(await to.db.collection('a').indexExists('n_1')).toBe(true);
+  });
+
+  test('the id null is copied, and doubles stay doubles until a number needs more digits', async () => {
+    const [from, to] = [server.open(), server.open()];
+    const documents = range(1, 1200).map((n) => ({
+      _id: n === 1 ? null : n,
+      p: n / 2,
+      q: n === 600 ? Long.MAX_VALUE : 0.5,
+    }));
+    await from.db.collection('a').insertMany(documents, { forceServerObjectId: true });
+    await copyJob(mongo(from, { collection: 'a' }), mongo(to, { collection: 'a', mode: 'replace' })).load();
+    expect(await all(to)).toEqual(await all(from));
+    const job = copyJob(mongo(from, { collection: 'a' }), sqlite({ table: 't' }));
+    await job.load();
+    expect(inSqlite(job, "select cast(q as text) from t where _id = '600'")).toEqual(['9223372036854775807']);
+    const some = copyJob(mongo(from, { collection: 'a', filter: { _id: { $lt: 9 } } }), sqlite({ table: 't' }));
+    await some.load();
+    expect(inSqlite(some, 'select distinct typeof(p) from t')).toEqual(['real']);
   });
 
   test('a value is never taken for an operator', async () => {
@@ -230,12 +256,7 @@ describe.skipIf(lacksMongo())('MongoDB', () => {
         });
         return { project, readTarget: async () => (await all(to)).map(({ n }) => Number(n)).toSorted((x, y) => x - y) };
       }
-      const steps = [
-        'decided',
-        'progress-saved',
-        'sink-published',
-        ...(mode === 'replace' ? ['progress-saved:2'] : []),
-      ];
+      const steps = ['decided', 'progress-saved', 'sink-published'];
       expect((await expectCrashesToChangeNothing(setUp, steps)).target).toEqual(range(1, 7000));
       const { project, readTarget } = setUp();
       await server.dropAt(['commitTransaction', 'renameCollection'], { times: 3 });

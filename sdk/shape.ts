@@ -45,6 +45,8 @@ const isSpelled = (type: Column['type']): boolean => type === 'timestamp' || typ
 export function takesValue({ type, places = USUAL_PLACES, untyped }: Column, value: JsonData): boolean {
   if (value === null || type === 'json') return true;
   if (isSpelled(type)) return typeof value === 'string';
+  if (type === 'double')
+    return typeof value === 'number' || (value instanceof ExactNumber && String(Number(value.text)) === value.text);
   const own = untyped ? undefined : scalarShape(value);
   return own?.type === type ? (own.places ?? 0) <= places : own?.type === 'int64' && type === 'decimal';
 }
@@ -116,7 +118,10 @@ export function columnOfShape(name: string, shape: Shape): Column {
 }
 
 export function shapeOfColumn({ type, places, untyped, shape }: Column): Shape {
-  return shape ?? (untyped ? {} : { type: isSpelled(type) ? 'string' : (type as ScalarType), places });
+  return (
+    shape ??
+    (untyped ? {} : { type: isSpelled(type) ? 'string' : type === 'double' ? 'decimal' : (type as ScalarType), places })
+  );
 }
 
 /** An `inferred` schema with a column for each field of the documents, and all columns of `earlier`. */

@@ -1,4 +1,6 @@
-import { EXIT_CODES, KINDS, verifyJob } from '../engine/index.js';
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { Diagnostics, EXIT_CODES, loadProject, KINDS, verifyJob } from '../engine/index.js';
 import type { ListedRow, TargetReport, Verified } from '../engine/index.js';
 import { counted, formatCount } from './format.js';
 import { host } from './host.js';
@@ -76,7 +78,11 @@ export async function showVerified(file: string, { param, table, repair, json }:
   });
   const { job, targets, failures } = verified;
   const exitCode = (process.exitCode = interrupt.exitCode ?? exitCodeOf(verified));
-  if (targets.length > 0) {
+  const {
+    project: { stateUrl, home },
+  } = await loadProject(dirname(file), {}, new Diagnostics());
+  // It is kept for the console, unless that would be the project's first state.
+  if (targets.length > 0 && (stateUrl !== undefined || existsSync(join(home, 'state.db')))) {
     const found = targets.map((report) => ({
       stage: report.stage,
       table: report.table,

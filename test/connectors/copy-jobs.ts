@@ -45,7 +45,9 @@ export function copyJob(from, to, { files, job, env } = {}) {
   };
 }
 
-export const failuresIn = (results) => results.filter(({ status }) => status === 'failed');
+/** `checkConnector` throws for a check that fails, but not for one that it skips. */
+export const passedIn = (results) =>
+  results.flatMap(({ status, role, check }) => (status === 'passed' ? `${role}: ${check}` : []));
 
 /** A value of each type at its limits, as JSON Lines have them. */
 export const EDGES = {

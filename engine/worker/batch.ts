@@ -1,4 +1,5 @@
-import { indexesWhere, joinRows, ROW_INDEX } from '../../sdk/columns/columns.js';
+import { borrowInts } from '../../sdk/columns/cells.js';
+import { indexesFrom, indexesWhere, joinRows, ROW_INDEX } from '../../sdk/columns/columns.js';
 import { pick } from '../../sdk/columns/vector.js';
 import { Columns, didYouMean, JdfError } from '../../sdk/index.js';
 import type { Batch, Row, Vector } from '../../sdk/index.js';
@@ -44,7 +45,7 @@ export class LaneBatch implements Batch {
   constructor(
     call: OperatorCall,
     columns = call.input,
-    indexes = indexesWhere(columns.length, () => true),
+    indexes = indexesFrom(0, columns.length),
     replaced?: LaneBatch,
   ) {
     this.#call = call;
@@ -173,7 +174,7 @@ export class LaneBatch implements Batch {
     const isNew = (row: unknown): boolean => (row as Indexed)?.[ROW_INDEX] === undefined && !singles.has(row);
     const areNew = following.size > 0 ? rows.every(isNew) : isNew(rows[0]) && !this.#built.includes(rows[0] as Row);
     if (areNew && rows.length === left.length) return left;
-    const indexes = new Int32Array(rows.length);
+    const indexes = borrowInts(rows.length);
     this.#cursor = 0;
     for (let at = 0; at < rows.length; at++) indexes[at] = this.#indexOf(rows[at]);
     return indexes;

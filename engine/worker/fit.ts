@@ -1,5 +1,6 @@
 // The light check between stages: what an operator hands back, and what a sink's contract takes.
 import { inspect } from 'node:util';
+import { borrowDoubles } from '../../sdk/columns/cells.js';
 import { splitRows } from '../../sdk/columns/columns.js';
 import {
   Columns,
@@ -226,7 +227,7 @@ export class OutputFit {
     const own = this.#own;
     for (let index = 0; (index = nextMisshapen(rows, own.length, index)) < rows.length; index++)
       this.#checkShape(rows[index]);
-    const lines = new Float64Array(rows.length);
+    const lines = borrowDoubles(rows.length).fill(0);
     if (input)
       for (let at = 0; at < lines.length; at++) lines[at] = indexes![at]! < 0 ? 0 : input.lines[indexes![at]!]!;
     const made = new Map(splitRows(own, rows as Row[]).map((values, at) => [own[at]!, values]));

@@ -45,7 +45,10 @@ export class Text {
 const NO_TEXT = new Text(Buffer.alloc(0));
 const MOST_REUSED_BYTES = 2 ** 24;
 
-/** The memory that a lane uses again for each packet. It stays in the cache, and gives the garbage collector no work. */
+/**
+ * The memory that a lane uses again for each packet. It stays in the cache. Typed arrays of their own would also cost a
+ * full garbage collection for every 10 MB of them.
+ */
 const arena = { buffer: new ArrayBuffer(0), used: 0, round: 0 };
 
 /** Ends the life of all cells that were made on this thread since the last call. */
@@ -57,13 +60,18 @@ export function recycleCells(): void {
 }
 
 /** Memory that holds anything at first, and is good until the next `recycleCells`. */
-export function borrow(size: number): readonly [buffer: ArrayBuffer, offset: number] {
+function borrow(size: number): readonly [buffer: ArrayBuffer, offset: number] {
   const offset = arena.used;
   arena.used += size + (-size & 7);
   return arena.used <= arena.buffer.byteLength ? [arena.buffer, offset] : [new ArrayBuffer(size), 0];
 }
 
 export const borrowBytes = (size: number): Buffer => Buffer.from(...borrow(size), size);
+export const borrowInts = (length: number): Int32Array => new Int32Array(...borrow(4 * length), length);
+export const borrowDoubles = (length: number): Float64Array => new Float64Array(...borrow(8 * length), length);
+
+/** Changes when borrowed memory is used again. */
+export const currentRound = (): number => arena.round;
 
 /**
  * A column's values, with no object for any that has a usual form. `numbers` has a number itself, 1 for true, a decimal's

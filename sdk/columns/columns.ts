@@ -4,7 +4,7 @@ import { JdfError } from '../errors.js';
 import { setField } from '../exact-json.js';
 import { rowBuilder, rowLiteral, WIDEST_GENERATED } from '../rows.js';
 import type { Schema } from '../schema.js';
-import { nulls } from './cells.js';
+import { borrowDoubles, borrowInts, nulls } from './cells.js';
 import { Vector } from './vector.js';
 
 /** The key under which a row may carry its index. A spread copies it. */
@@ -81,9 +81,17 @@ export function joinRows(names: readonly string[], columns: Arrays, length: numb
   return transposer[kind]!(columns, nulls(length), indexes!);
 }
 
-/** The indexes below `length` that pass a test. */
+let ascending = new Int32Array(0);
+
+/** The indexes from `start` up to `end`, in an array that must not be changed. */
+export function indexesFrom(start: number, end: number): Int32Array {
+  if (ascending.length < end) ascending = Int32Array.from({ length: Math.max(2 * end, 2 ** 10) }, (_, at) => at);
+  return ascending.subarray(start, end);
+}
+
+/** The indexes below `length` that pass a test. They are good until the batch has been returned. */
 export function indexesWhere(length: number, test: (index: number) => unknown): Int32Array {
-  const indexes = new Int32Array(length);
+  const indexes = borrowInts(length);
   let count = 0;
   for (let index = 0; index < length; index++) if (test(index)) indexes[count++] = index;
   return indexes.subarray(0, count);
@@ -134,7 +142,7 @@ export class Columns {
   take(indexes: Int32Array): Columns {
     const vectors = new Map<string, Vector>();
     for (const [name, vector] of this.vectors) vectors.set(name, vector.take(indexes));
-    const lines = new Float64Array(indexes.length);
+    const lines = borrowDoubles(indexes.length);
     for (let at = 0; at < indexes.length; at++) lines[at] = this.lines[indexes[at]!]!;
     return new Columns(vectors, lines);
   }
@@ -148,10 +156,7 @@ export class Columns {
   /** Parts of at most `size` rows, none of them empty. */
   *slices(size: number): Generator<Columns> {
     if (this.length > 0 && this.length <= size) return yield this;
-    for (let start = 0; start < this.length; start += size) {
-      const indexes = new Int32Array(Math.min(size, this.length - start));
-      for (let at = 0; at < indexes.length; at++) indexes[at] = start + at;
-      yield this.take(indexes);
-    }
+    for (let start = 0; start < this.length; start += size)
+      yield this.take(indexesFrom(start, Math.min(start + size, this.length)));
   }
 }

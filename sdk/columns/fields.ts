@@ -1,7 +1,7 @@
 import type { Column, Row, Value } from '../column.js';
 import { Invalid } from '../errors.js';
 import type { Decoded, RawRecord } from '../source.js';
-import { borrowBytes, Cells, HELD, NULL, nulls, NUMBER, TEXT, Text } from './cells.js';
+import { borrowBytes, borrowDoubles, Cells, HELD, NULL, nulls, NUMBER, TEXT, Text } from './cells.js';
 import { Columns } from './columns.js';
 import { kernelSettings, KINDS } from './kernels.js';
 import type { Kernel, KernelSettings } from './kernels.js';
@@ -140,7 +140,7 @@ export class Fields {
     const problems = new Map<number, Invalid>();
     for (const [index, row] of this.#read) if (row instanceof Invalid) problems.set(index, row);
     const vectors = readings.map((reading) => [reading.column.name, this.#vector(reading, text, problems)] as const);
-    const lines = new Float64Array(this.length);
+    const lines = borrowDoubles(this.length);
     for (let index = 0; index < lines.length; index++) lines[index] = records[3 * index]!;
     const all = new Columns(new Map(vectors), lines);
     const raw = (index: number): RawRecord => rawOf(this.record(index), index);

@@ -1,5 +1,6 @@
 import type { Value } from '../column.js';
 import type { Decimal } from '../decimal.js';
+import { borrowInts } from './cells.js';
 import { ODD_END, NULL_END, TextBuffer } from './text-buffer.js';
 import { Vector } from './vector.js';
 import { copyWords } from './words.js';
@@ -72,7 +73,10 @@ export class KeyTable {
     return this.#slots.byteLength + this.#longKeys.bytes.length;
   }
 
-  /** The number of each row's key. The vectors are the key's columns, and have the same types in every call. */
+  /**
+   * The number of each row's key, good until the batch has been returned. The vectors are the key's columns, and have the
+   * same types in every call.
+   */
   add(vectors: readonly Vector[], length: number): Int32Array {
     return this.#number(vectors, length, true);
   }
@@ -117,7 +121,7 @@ export class KeyTable {
 
   #number(vectors: readonly Vector[], length: number, adds: boolean): Int32Array {
     this.#spell(vectors.map(comparable), length);
-    const [{ view }, scratch, numbers] = [this.#text, this.#scratch, new Int32Array(length)];
+    const [{ view }, scratch, numbers] = [this.#text, this.#scratch, borrowInts(length)];
     hashKeys(view, scratch, numbers);
     touchSlots(this.#slots, this.#shift, numbers, scratch.subarray(2 * length));
     if (this.#longKeys.length > CACHED_BYTES)

@@ -2,7 +2,7 @@
 import type { Value } from '../column.js';
 import { Invalid } from '../errors.js';
 import type { ColumnEncoder, Piece } from '../sink.js';
-import { borrowBytes, HELD, NULL } from './cells.js';
+import { borrowBytes, borrowInts, HELD, NULL } from './cells.js';
 import type { Columns } from './columns.js';
 import { ODD_END, NULL_END, TextBuffer } from './text-buffer.js';
 import type { Vector } from './vector.js';
@@ -215,12 +215,12 @@ export function lineEncoder({
         text.text(each);
         fixed[index + 1] = text.length;
       });
-      const [refused, problems] = [new Uint8Array(length), [] as [number, Invalid][]];
+      const [refused, problems] = [borrowBytes(length).fill(0), [] as [number, Invalid][]];
       let size = (text.length - fixed[0]) * length;
       for (let field = 0; field < fields.length; field++) size += place(field, columns, refused, problems);
       for (const [index, problem] of problems.toSorted(([a], [b]) => a - b)) reject(index, problem);
       output.room(size);
-      const ends = new Int32Array(length - problems.length);
+      const ends = borrowInts(length - problems.length);
       interleave(text.view, fixed, bounds, length, refused, output.view, ends);
       const bytes = borrowBytes(ends.at(-1) ?? 0);
       output.bytes.copy(bytes);

@@ -1,5 +1,5 @@
 import type { ColumnType, Value } from '../column.js';
-import { borrow, HELD, NULL } from './cells.js';
+import { borrowDoubles, HELD, NULL } from './cells.js';
 import type { Cells } from './cells.js';
 import { KINDS } from './kernels.js';
 import type { Vector } from './vector.js';
@@ -44,7 +44,7 @@ export function numberForm({ type, scale }: ColumnType): NumberForm | undefined 
   return {
     numbersOf(vector) {
       const { cells, indexes } = vector.located();
-      const into = new Float64Array(...borrow(8 * vector.length), vector.length);
+      const into = borrowDoubles(vector.length);
       return gather(cells, indexes, into) && (!isTime || addFractions(cells, indexes, into)) ? into : undefined;
     },
     boxed(number) {

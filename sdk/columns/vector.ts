@@ -2,7 +2,7 @@ import type { ColumnType, Value } from '../column.js';
 import { Decimal } from '../decimal.js';
 import { JdfError } from '../errors.js';
 import { Timestamp } from '../timestamp.js';
-import { Cells, HELD, NULL, nulls, NUMBER, TEXT } from './cells.js';
+import { borrowInts, Cells, currentRound, HELD, NULL, nulls, NUMBER, TEXT } from './cells.js';
 import { KINDS } from './kernels.js';
 import type { Kind } from './kernels.js';
 
@@ -35,12 +35,15 @@ function lower(value: Value, { type, scale }: ColumnType, cells: Cells, index: n
   return NUMBER;
 }
 
+const expired = (): JdfError =>
+  new JdfError('a column was read after its batch had been returned', { hint: 'keep its values() instead' });
+
 let picked: { readonly from: Int32Array; readonly places: Int32Array; readonly result: Int32Array } | undefined;
 
 /** The items at these places, and -1 for a negative place. The columns of one batch all ask for the same. */
 export function pick(from: Int32Array, places: Int32Array): Int32Array {
   if (picked?.from === from && picked.places === places) return picked.result;
-  const result = new Int32Array(places.length);
+  const result = borrowInts(places.length);
   for (let at = 0; at < places.length; at++) result[at] = places[at]! < 0 ? -1 : from[places[at]!]!;
   picked = { from, places, result };
   return result;
@@ -56,13 +59,20 @@ export class Vector<T = Value> {
   #isMade = false;
   /** Where its values come from. Where it has values of its own, some of them may. */
   readonly #source: Vector | undefined;
-  readonly #indexes: Int32Array | undefined;
+  readonly #places: Int32Array | undefined;
+  readonly #round = currentRound();
 
   private constructor(type: ColumnType, length: number, source?: Vector, indexes?: Int32Array) {
     this.type = type;
     this.length = length;
     this.#source = source;
-    this.#indexes = indexes;
+    this.#places = indexes;
+  }
+
+  /** The place of each value in its source. They may lie in borrowed memory. */
+  get #indexes(): Int32Array | undefined {
+    if (this.#places && this.#round !== currentRound()) throw expired();
+    return this.#places;
   }
 
   /**
@@ -134,8 +144,7 @@ export class Vector<T = Value> {
   /** @internal */
   cells(): Cells {
     if (this.#cells?.isAlive) return this.#cells;
-    if (!this.#values && !this.#source)
-      throw new JdfError('a column was read after its batch had been returned', { hint: 'keep its values() instead' });
+    if (!this.#values && !this.#source) throw expired();
     const [source, indexes, values] = [this.#source, this.#indexes!, this.#values];
     const from = source?.located();
     const cells =

@@ -2,7 +2,7 @@
 // that this can't do exactly goes to the generated code, which alone fails a row.
 import { epochDay } from '../../../sdk/calendar.js';
 import type { Column, Value } from '../../../sdk/column.js';
-import { borrow, Cells, NULL, NUMBER, TEXT } from '../../../sdk/columns/cells.js';
+import { borrowDoubles, Cells, NULL, NUMBER, TEXT } from '../../../sdk/columns/cells.js';
 import { numberForm } from '../../../sdk/columns/number-form.js';
 import { Vector } from '../../../sdk/columns/vector.js';
 import { Decimal, POWERS_OF_TEN } from '../../../sdk/decimal.js';
@@ -22,7 +22,7 @@ export interface Unboxed {
 const MAX_SAFE = Number.MAX_SAFE_INTEGER;
 const LARGEST_SCALE = 15;
 
-const numbersFor = ({ length }: HasColumns): Numbers => new Float64Array(...borrow(8 * length), length);
+const numbersFor = ({ length }: HasColumns): Numbers => borrowDoubles(length);
 
 /** The largest size of a value of the type that has an exact form. */
 function limitOf({ type, precision = Infinity }: SqlType): number {

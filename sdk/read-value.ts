@@ -1,6 +1,7 @@
 import type { Column, Value } from './column.js';
 import { Cells, HELD, TEXT, Text } from './columns/cells.js';
 import { kernelSettings, KINDS } from './columns/kernels.js';
+import { SLACK_BYTES } from './columns/words.js';
 import { converters, jsonOrRefusal } from './convert-value.js';
 import { Invalid } from './errors.js';
 import { parseJson } from './exact-json.js';
@@ -9,8 +10,9 @@ import { holdsNative, markedNative } from './native-value.js';
 export type TextReader = (text: string, start: number, end: number) => Value | Invalid;
 export type ValueReader = (value: unknown) => Value | Invalid;
 
-const [shortText, oneCell] = [Buffer.alloc(40), new Cells(1, true)];
-oneCell.text = new Text(shortText);
+const room = new ArrayBuffer(40 + SLACK_BYTES);
+const [shortText, oneCell] = [Buffer.from(room, 0, 40), new Cells(1, true)];
+oneCell.text = new Text(shortText, new DataView(room));
 
 function nullFor(column: Column, problem: string): null | Invalid {
   return column.nullable

@@ -1,5 +1,5 @@
-import { borrowInts } from '../../sdk/columns/cells.js';
-import { indexesFrom, indexesWhere, joinRows, ROW_INDEX } from '../../sdk/columns/columns.js';
+import { borrowInts, indexesFrom } from '../../sdk/columns/cells.js';
+import { indexesWhere, joinRows, ROW_INDEX } from '../../sdk/columns/columns.js';
 import { pick } from '../../sdk/columns/vector.js';
 import { Columns, didYouMean, JdfError } from '../../sdk/index.js';
 import type { Batch, Row, Vector } from '../../sdk/index.js';

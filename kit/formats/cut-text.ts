@@ -8,6 +8,9 @@ import { checkUtf8 } from './text-input.js';
 /** The size at which text is cut for the workers. */
 export const CHUNK_SIZE = 256 * 1024;
 
+/** Once every lane has had work, chunks of twice the size save a tenth of the time. Larger ones mostly cost memory. */
+export const chunkSizeAfter = (bytes: number): number => (bytes < 16 * CHUNK_SIZE ? CHUNK_SIZE : 2 * CHUNK_SIZE);
+
 /**
  * A chunk is turned into strings a window at a time. V8 gives each string over 128 KiB memory pages of its own, which
  * costs ten times as much as the copy.
@@ -81,12 +84,12 @@ export async function* cutText(
   text: ByteQueue,
   from: FilePosition,
   cutter: Cutter,
-  { name, options, chunkRows, chunkSize = CHUNK_SIZE }: Cutting,
+  { name, options, chunkRows, chunkSize }: Cutting,
 ): AsyncGenerator<TextCut> {
   const limit = maxRecordSize(options);
-  const usual = Math.min(chunkSize, limit);
   let { offset, line } = from;
-  for (let size = usual; ;) {
+  const usual = (): number => Math.min(chunkSize ?? chunkSizeAfter(offset), limit);
+  for (let size = usual(); ;) {
     const window = await text.peek(size);
     if (window.bytes.length === 0) return;
     const whole = scanByWindow(cutter, window.bytes, window.last, line);
@@ -104,7 +107,7 @@ export async function* cutText(
     const position = { offset: offset + length, line: line + lines };
     yield { bytes, line, records, position };
     ({ offset, line } = position);
-    size = usual;
+    size = usual();
   }
 }
 

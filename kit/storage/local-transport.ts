@@ -33,7 +33,7 @@ function openForWriting(): (file: string) => boolean {
   return (file) => written.has(orElse(() => realpathSync.native(file), file));
 }
 
-const READ_SIZE = 256 * 1024;
+const READ_SIZE = 512 * 1024;
 const LONGEST_TURN_MS = 10;
 
 let turnEndsAt = 0;
@@ -66,7 +66,7 @@ async function* readAhead(handle: FileHandle, offset: number): AsyncGenerator<Ui
 
 /** Joins small parts, so that each is not a write of its own. What it gives is good until more is asked for. */
 async function* gathered(content: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-  const block = Buffer.allocUnsafe(READ_SIZE / 4);
+  const block = Buffer.allocUnsafe(READ_SIZE / 8);
   let size = 0;
   for await (const bytes of content) {
     if (size + bytes.length > block.length) {

@@ -20,9 +20,10 @@ export class Text {
   readonly #isAscii: boolean;
   readonly #windows: string[];
 
-  constructor(bytes: Buffer) {
+  /** The view of text that kernels read must go on for `SLACK_BYTES` past the bytes. */
+  constructor(bytes: Buffer, view: DataView) {
     this.bytes = bytes;
-    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.view = view;
     this.#isAscii = isAscii(bytes);
     this.#windows = Array.from({ length: (bytes.length >> WINDOW_BITS) + 1 }, () => '');
   }
@@ -42,7 +43,7 @@ export class Text {
   }
 }
 
-const NO_TEXT = new Text(Buffer.alloc(0));
+const NO_TEXT = new Text(Buffer.alloc(0), new DataView(new ArrayBuffer(0)));
 const MOST_REUSED_BYTES = 2 ** 24;
 
 /**
@@ -134,4 +135,12 @@ const NULLS: Value[] = [null];
 export function nulls(length: number): Value[] {
   while (NULLS.length < length) NULLS.push(null);
   return NULLS.slice(0, length);
+}
+
+let ascending = new Int32Array(0);
+
+/** The indexes from `start` up to `end`, in an array that must not be changed. */
+export function indexesFrom(start: number, end: number): Int32Array {
+  if (ascending.length < end) ascending = Int32Array.from({ length: Math.max(2 * end, 2 ** 10) }, (_, at) => at);
+  return ascending.subarray(start, end);
 }

@@ -4,7 +4,7 @@ import { JdfError } from '../errors.js';
 import { setField } from '../exact-json.js';
 import { rowBuilder, rowLiteral, WIDEST_GENERATED } from '../rows.js';
 import type { Schema } from '../schema.js';
-import { borrowDoubles, borrowInts, nulls } from './cells.js';
+import { borrowDoubles, borrowInts, indexesFrom, nulls } from './cells.js';
 import { Vector } from './vector.js';
 
 /** The key under which a row may carry its index. A spread copies it. */
@@ -79,14 +79,6 @@ export function joinRows(names: readonly string[], columns: Arrays, length: numb
     return `rows[at] = ${indexes ? `${literal.slice(0, -1)}${names.length > 0 ? ', ' : ''}[INDEX]: indexes[at]}` : literal};`;
   });
   return transposer[kind]!(columns, nulls(length), indexes!);
-}
-
-let ascending = new Int32Array(0);
-
-/** The indexes from `start` up to `end`, in an array that must not be changed. */
-export function indexesFrom(start: number, end: number): Int32Array {
-  if (ascending.length < end) ascending = Int32Array.from({ length: Math.max(2 * end, 2 ** 10) }, (_, at) => at);
-  return ascending.subarray(start, end);
 }
 
 /** The indexes below `length` that pass a test. They are good until the batch has been returned. */

@@ -49,7 +49,7 @@ export class Fields {
   #bytes: Buffer = Buffer.alloc(0);
   #size = 0;
   #numbered: Pick<Cells, 'numbers' | 'parts'> | undefined;
-  /** The chunk, for `nextSpecial`. */
+  /** The chunk and the room after it, for `nextSpecial`. It may be another after `room`. */
   view: DataView = new DataView(new ArrayBuffer(0));
 
   constructor(width: number) {
@@ -61,19 +61,19 @@ export class Fields {
   begin(bytes: Buffer): void {
     this.#bytes = bytes;
     this.#size = bytes.length;
-    const { buffer, byteOffset, length } = this.room(SLACK_BYTES);
-    this.view = new DataView(buffer, byteOffset, length);
+    this.room(0);
     this.length = 0;
     this.#read.clear();
   }
 
   /** Room for the text of fields that had escapes, from the offset `used` on. `use` then says how far it is filled. */
   room(size: number): Buffer {
-    if (this.#size + size > this.#bytes.length) {
-      const length = this.#size + size + (this.#size >> 3);
+    if (this.#size + size + SLACK_BYTES > this.#bytes.length) {
+      const length = this.#size + size + SLACK_BYTES + (this.#size >> 2);
       const larger = borrowBytes(length);
       this.#bytes.copy(larger, 0, 0, this.#size);
       this.#bytes = larger;
+      this.view = new DataView(larger.buffer, larger.byteOffset, length);
     }
     return this.#bytes;
   }
@@ -136,7 +136,7 @@ export class Fields {
     output: Decoded,
     rawOf = (text: string, _index: number): RawRecord => text,
   ): void {
-    const [text, records] = [new Text(this.#bytes.subarray(0, this.#size)), this.#records];
+    const [text, records] = [new Text(this.#bytes.subarray(0, this.#size), this.view), this.#records];
     const problems = new Map<number, Invalid>();
     for (const [index, row] of this.#read) if (row instanceof Invalid) problems.set(index, row);
     const vectors = readings.map((reading) => [reading.column.name, this.#vector(reading, text, problems)] as const);

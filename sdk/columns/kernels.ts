@@ -50,31 +50,54 @@ export type Kernel = (
   settings: KernelSettings,
 ) => number;
 
-const readInt: Kernel = (bytes, start, end, cells, at) => {
-  const first = start < end && bytes[start] === MINUS ? start + 1 : start;
-  if (first === end || end - first > SAFE_DIGITS) return HELD;
-  let number = 0;
-  for (let index = first; index < end; index++) {
-    const digit = bytes[index]! - ZERO;
-    if (digit >>> 0 > 9) return HELD;
-    number = number * 10 + digit;
+/** Four characters, less a pattern that has `0` for each digit: a byte for each digit's value, and zero elsewhere. */
+const wordAt = (view: DataView, at: number, pattern: number): number => view.getInt32(at, true) ^ pattern;
+
+/** Zero where each byte of a word is a digit's value. `slack` has 0x76 for a digit, and 0x7f where only zero will do. */
+const misfits = (word: number, slack: number): number => ((word + slack) | word) & 0x80808080;
+
+/** The number that some digits spell, four at a time, or -1 where there is anything else. */
+function digitsAt(view: DataView, start: number, end: number): number {
+  let at = start + ((end - start - 1) & 3) + 1;
+  let word = (view.getInt32(start, true) ^ 0x30303030) << ((start - at) << 3);
+  for (let number = 0; misfits(word, 0x76767676) === 0; at += 4) {
+    const pairs = (Math.imul(word, 2561) >> 8) & 0x00ff00ff;
+    number = number * 10_000 + (Math.imul(pairs, 6_553_601) >> 16);
+    if (at >= end) return number;
+    word = view.getInt32(at, true) ^ 0x30303030;
   }
-  cells.numbers[at] = first > start ? 0 - number : number;
+  return -1;
+}
+
+/** `minus` is 1 or 0. With a branch, the first negative number would have V8 compile the kernel again. */
+const withSign = (size: number, minus: number): number => size - 2 * minus * size;
+
+/** The offset after a minus sign, if there is one. */
+const afterSign = (bytes: Buffer, start: number, end: number): number =>
+  start + (start < end && bytes[start] === MINUS ? 1 : 0);
+
+const readInt: Kernel = (bytes, start, end, cells, at) => {
+  const first = afterSign(bytes, start, end);
+  const number = first === end || end - first > SAFE_DIGITS ? -1 : digitsAt(cells.text.view, first, end);
+  if (number < 0) return HELD;
+  cells.numbers[at] = withSign(number, first - start);
   return bytes[first] !== ZERO || end - start === 1 ? TEXT : NUMBER;
 };
 
 const readInt64: Kernel = (bytes, start, end, cells, at, settings) => {
-  const first = start < end && bytes[start] === MINUS ? start + 1 : start;
+  const first = afterSign(bytes, start, end);
   if (end - first <= SAFE_DIGITS) return readInt(bytes, start, end, cells, at, settings);
   if (end - first > 19 || bytes[first] === ZERO || (end - first === 19 && bytes[first] === ZERO + 9)) return HELD;
-  for (let index = first; index < end; index++) if ((bytes[index]! - ZERO) >>> 0 > 9) return HELD;
+  let others = misfits(wordAt(cells.text.view, end - 4, 0x30303030), 0x76767676);
+  for (let index = first; index < end - 4; index += 4)
+    others |= misfits(wordAt(cells.text.view, index, 0x30303030), 0x76767676);
   cells.numbers[at] = NaN;
-  return TEXT;
+  return others === 0 ? TEXT : HELD;
 };
 
 /** Takes `-123.45` as the number -12345 with the part 2. With too many digits the number is NaN. */
 const readUnits: Kernel = (bytes, start, end, cells, at, { point }) => {
-  const first = start < end && bytes[start] === MINUS ? start + 1 : start;
+  const first = afterSign(bytes, start, end);
   let units = 0;
   let whole = end;
   for (let index = first; index < end; index++) {
@@ -86,7 +109,7 @@ const readUnits: Kernel = (bytes, start, end, cells, at, { point }) => {
   if (whole === first || whole === end - 1) return HELD;
   const places = whole === end ? 0 : end - whole - 1;
   cells.parts[at] = places;
-  cells.numbers[at] = whole - first + places > SAFE_DIGITS ? NaN : first > start ? 0 - units : units;
+  cells.numbers[at] = whole - first + places > SAFE_DIGITS ? NaN : withSign(units, first - start);
   const isPadded = bytes[first] === ZERO && whole - first > 1;
   return isPadded || (units === 0 && first > start) || (places > 0 && point !== POINT) ? NUMBER : TEXT;
 };
@@ -138,12 +161,6 @@ const readBoolean: Kernel = (bytes, start, end, cells, at) => {
   }
   return state;
 };
-
-/** Four characters, less a pattern that has `0` for each digit: a byte for each digit's value, and zero elsewhere. */
-const wordAt = (view: DataView, at: number, pattern: number): number => view.getInt32(at, true) ^ pattern;
-
-/** Zero where each byte of a word is a digit's value. `slack` has 0x76 for a digit, and 0x7f where only zero will do. */
-const misfits = (word: number, slack: number): number => ((word + slack) | word) & 0x80808080;
 
 /** The number of two digits that start a word. */
 const pairOf = (word: number): number => (word & 15) * 10 + ((word >> 8) & 15);

@@ -4,9 +4,10 @@ import { Invalid } from '../errors.js';
 import type { ColumnEncoder, Piece } from '../sink.js';
 import { borrowBytes, borrowInts, HELD, NULL } from './cells.js';
 import type { Columns } from './columns.js';
+import { ESCAPED, Escaper, LEFT } from './escaper.js';
 import { ODD_END, NULL_END, TextBuffer } from './text-buffer.js';
 import type { Vector } from './vector.js';
-import { copyWords, fourOf, nextSpecial } from './words.js';
+import { copyWords } from './words.js';
 
 /** The values whose text form a field takes without asking `write`. It must give what `write` would give. */
 export interface PlainText {
@@ -14,6 +15,8 @@ export interface PlainText {
   readonly escapes?: Readonly<Record<string, string | undefined>>;
   /** When the text is put in double quotes. */
   readonly quoted?: 'always' | 'escaped';
+  /** By first byte, 1 where text may be left to `write`: `leaves` is asked only about that, and about empty text. */
+  readonly doubts?: Uint8Array;
   /** Finds other text that is left to `write`. */
   leaves?(this: void, bytes: Buffer, start: number, end: number): boolean;
   /** Bounds on a number, on a decimal's units, on a date's days, or on the seconds of a time. */
@@ -45,51 +48,6 @@ export interface LineSyntax {
 }
 
 const QUOTE = 0x22;
-const [ESCAPED, LEFT] = [1, 2];
-
-class Escaper {
-  readonly #classes = new Uint8Array(256);
-  readonly #replacements = Array.from<Buffer | undefined>({ length: 256 });
-  /** For `nextSpecial`, which can look for two characters beside those below the space. */
-  readonly #words: readonly [number, number] | undefined;
-
-  constructor(escapes: NonNullable<PlainText['escapes']>) {
-    for (const [character, replacement] of Object.entries(escapes)) {
-      this.#classes[character.charCodeAt(0)] = replacement === undefined ? LEFT : ESCAPED;
-      this.#replacements[character.charCodeAt(0)] = Buffer.from(replacement ?? '');
-    }
-    const [first = 0, second = 0, third] = Object.keys(escapes)
-      .map((each) => each.charCodeAt(0))
-      .filter((code) => code >= 0x20);
-    this.#words = third === undefined ? [fourOf(first), fourOf(second)] : undefined;
-  }
-
-  /** The offset of the next byte that may have a class. */
-  #next({ view }: TextBuffer, at: number, end: number): number {
-    const words = this.#words;
-    return words === undefined ? at : nextSpecial(view, at, end, words[0], words[1]);
-  }
-
-  classOf(text: TextBuffer, start: number, end: number): number {
-    let found = 0;
-    for (let at = start; (at = this.#next(text, at, end)) < end; at++) found |= this.#classes[text.bytes[at]!]!;
-    return found;
-  }
-
-  /** Adds a part of the buffer to its end, escaped. */
-  escape(text: TextBuffer, start: number, end: number): void {
-    for (let at = start; ; at++) {
-      at = Math.min(this.#next(text, at, end), end);
-      const replacement = at < end ? this.#replacements[text.bytes[at]!] : undefined;
-      if (at < end && replacement === undefined) continue;
-      text.room(at - start);
-      text.length = copyWords(text.view, start, at, text.view, text.length);
-      if (replacement === undefined) return;
-      text.append(replacement, 0, replacement.length);
-      start = at + 1;
-    }
-  }
-}
 
 /** Gives every value no text, but leaves those that may have none in UTF-8 to the general writer. */
 function leaveHeld(vector: Vector, starts: Int32Array, ends: Int32Array): void {
@@ -109,6 +67,24 @@ function leaveUnbounded(vector: Vector, { min = -Infinity, max = Infinity, step 
     const fits = (!isBounded || (number >= min && number <= max)) && (step === undefined || parts[index]! % step === 0);
     if (!fits || states[index] === HELD) ends[index] = ODD_END;
   }
+}
+
+const [NO_DOUBTS, ALL_DOUBTS] = [new Uint8Array(256), new Uint8Array(256).fill(1)];
+
+function nextWithoutText(ends: Int32Array, index: number): number {
+  while (index < ends.length && ends[index]! >= 0) index++;
+  return index;
+}
+
+/** Gives NULLs their text, and other starts the bits of `flip`. Gives the size of all. */
+function settleBounds(starts: Int32Array, ends: Int32Array, flip: number, nullStart: number, nullEnd: number): number {
+  let size = 0;
+  for (let index = 0; index < ends.length; index++) {
+    const isNull = ends[index]! >> 31;
+    const start = (starts[index] = ((starts[index]! ^ flip) & ~isNull) | (nullStart & isNull));
+    size += (ends[index] = (ends[index]! & ~isNull) | (nullEnd & isNull)) - (start ^ (start >> 31));
+  }
+  return size;
 }
 
 /** `bounds` has each column's starts and then its ends; a negative start stands for its complement, in quotes. */
@@ -158,12 +134,12 @@ export function lineEncoder({
     const { name, nothing, write, plain, isBlank } = fields[field]!;
     const [{ length }, vector, escaper] = [columns, columns.column(name), escapers[field]];
     const starts = bounds.subarray(2 * field * length);
-    const ends = starts.subarray(length);
+    const ends = starts.subarray(length, 2 * length);
     if (plain && isBlank) leaveHeld(vector, starts, ends);
     else if (plain) text.spell(vector, starts, ends);
     else vector.values().forEach((value, index) => (ends[index] = value === null ? NULL_END : ODD_END));
     if (plain && (plain.min ?? plain.max ?? plain.step) !== undefined) leaveUnbounded(vector, plain, ends);
-    if (isBlank && plain && !ends.subarray(0, length).includes(ODD_END)) return 0;
+    if (isBlank && plain && !ends.includes(ODD_END)) return 0;
     const nullStart = text.length;
     if (typeof nothing === 'string') text.text(nothing);
     const [nullEnd, leaves, quoted] = [text.length, plain?.leaves, plain?.quoted];
@@ -171,38 +147,31 @@ export function lineEncoder({
     const cut = plain?.cut ?? 0;
     if (cut > 0) for (let index = 0; index < length; index++) if (ends[index]! >= 0) ends[index]! -= cut;
 
-    let size = 2 * length;
+    const doubts = leaves === undefined ? NO_DOUBTS : (plain!.doubts ?? ALL_DOUBTS);
     for (let index = 0; index < length; index++) {
-      let start = starts[index]!;
-      let end = ends[index]!;
+      if (escaper !== undefined) index = escaper.nextDoubt(text, starts, ends, index, doubts);
+      else if (leaves === undefined) index = nextWithoutText(ends, index);
+      if (index === length) break;
+      const start = starts[index]!;
+      const end = ends[index]!;
+      if (end === NULL_END && typeof nothing === 'string') continue;
+      const before = text.length;
       let found = end < 0 || (leaves !== undefined && leaves(text.bytes, start, end)) ? LEFT : 0;
-      if (found === 0 && escaper !== undefined) found = escaper.classOf(text, start, end);
-      if (found === ESCAPED) {
-        const from = start;
-        start = text.length;
-        escaper!.escape(text, from, end);
-        end = text.length;
-      } else if (end === NULL_END && typeof nothing === 'string') {
-        start = nullStart;
-        end = nullEnd;
-      } else if (found !== 0) {
-        start = text.length;
-        if (refused[index] === 0) {
-          const written =
-            end === NULL_END ? (nothing as Exclude<typeof nothing, string>)(index, columns) : write(vector.get(index));
-          if (written instanceof Invalid || !text.text(written)) {
-            refused[index] = 1;
-            problems.push([index, new Invalid(written instanceof Invalid ? written.reason : malformed, name)]);
-          }
+      if (found === 0 && escaper !== undefined) found = escaper.escape(text, start, end);
+      if (found === 0) continue;
+      if (found === LEFT && refused[index] === 0) {
+        const written =
+          end === NULL_END ? (nothing as Exclude<typeof nothing, string>)(index, columns) : write(vector.get(index));
+        if (written instanceof Invalid || !text.text(written)) {
+          refused[index] = 1;
+          problems.push([index, new Invalid(written instanceof Invalid ? written.reason : malformed, name)]);
         }
-        end = text.length;
       }
-      size += end - start;
-      starts[index] =
-        quoted !== undefined && (found === ESCAPED || (found === 0 && quoted === 'always')) ? ~start : start;
-      ends[index] = end;
+      // Those that differ from the column's usual way of quoting get the complement of their start.
+      starts[index] = (found === ESCAPED ? quoted === 'escaped' : quoted === 'always') ? ~before : before;
+      ends[index] = text.length;
     }
-    return size;
+    return 2 * length + settleBounds(starts, ends, quoted === 'always' ? -1 : 0, nullStart, nullEnd);
   }
 
   return {

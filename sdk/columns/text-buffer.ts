@@ -1,12 +1,12 @@
 /// <reference lib="es2024.string" />
 import { civilDate, SECONDS_PER_DAY } from '../calendar.js';
-import type { TypeName } from '../column.js';
+import type { ColumnType, TypeName } from '../column.js';
 import { Decimal, POWERS_OF_TEN } from '../decimal.js';
 import { doubleText } from '../exact-json.js';
 import { NativeValue } from '../native-value.js';
 import { textWriter } from '../write-value.js';
-import { NULL, NUMBER, TEXT } from './cells.js';
-import type { Text } from './cells.js';
+import { borrowInts, indexesFrom, NULL, NUMBER, TEXT } from './cells.js';
+import type { Cells, Text } from './cells.js';
 import type { Vector } from './vector.js';
 
 const [MINUS, POINT, ZERO, COLON, LETTER_T, LETTER_Z] = [0x2d, 0x2e, 0x30, 0x3a, 0x54, 0x5a];
@@ -70,31 +70,68 @@ export class TextBuffer {
 
   /** Sets each value's start and end in the buffer, and adds the text of those that aren't in it yet. */
   spell(vector: Vector, starts: Int32Array, ends: Int32Array): void {
-    const { cells, indexes } = vector.located();
-    const { states, starts: ownStarts, ends: ownEnds } = cells;
-    const [isInPlace, writeNumber] = [cells.text === this.#base, NUMBER_WRITERS[vector.type.type]];
-    const write = textWriter({ ...vector.type, name: '', nullable: true });
-    for (let index = 0, { length } = vector; index < length; index++) {
-      const cell = indexes === undefined ? index : indexes[index]!;
-      const state = cell < 0 ? NULL : states[cell];
-      if (state === TEXT && isInPlace) {
-        starts[index] = ownStarts[cell]!;
-        ends[index] = ownEnds[cell]!;
-        continue;
-      }
+    const { cells, indexes = indexesFrom(0, vector.length) } = vector.located();
+    const others = borrowInts(indexes.length + 1);
+    const count = pointAtCells(cells, indexes, cells.text === this.#base ? TEXT : NULL, starts, ends, others);
+    if (count > 0) this.#spellOthers(vector.type, cells, indexes, others.subarray(0, count), starts, ends);
+  }
+
+  #spellOthers(
+    type: ColumnType,
+    cells: Cells,
+    indexes: Int32Array,
+    others: Int32Array,
+    starts: Int32Array,
+    ends: Int32Array,
+  ): void {
+    const [writeNumber, write] = [NUMBER_WRITERS[type.type], textWriter({ ...type, name: '', nullable: true })];
+    for (let at = 0; at < others.length; at++) {
+      const index = others[at]!;
+      const cell = indexes[index]!;
+      const state = cells.states[cell];
       starts[index] = this.length;
       let isSpelled = true;
       if (state === NUMBER) {
         this.room(0);
         writeNumber!(this, cells.numbers, cells.parts[cell]!, cell);
-      } else if (state === TEXT) this.append(cells.text.bytes, ownStarts[cell]!, ownEnds[cell]!);
-      else if (state !== NULL) {
+      } else if (state === TEXT) this.append(cells.text.bytes, cells.starts[cell]!, cells.ends[cell]!);
+      else {
         const value = cells.held[cell]!;
         isSpelled = !(value instanceof NativeValue) && this.text(write(value));
       }
-      ends[index] = state === NULL ? NULL_END : isSpelled ? this.length : ODD_END;
+      ends[index] = isSpelled ? this.length : ODD_END;
     }
   }
+}
+
+/**
+ * Gives each value the bounds of its cell, or `NULL_END`. Lists in `others` those that are neither NULL nor in the state
+ * `usual`, and gives their number. NULLs come at random, so no branch depends on them.
+ */
+function pointAtCells(
+  cells: Cells,
+  indexes: Int32Array,
+  usual: number,
+  starts: Int32Array,
+  ends: Int32Array,
+  others: Int32Array,
+): number {
+  const { states, starts: ownStarts, ends: ownEnds } = cells;
+  const settled = (1 << usual) | (1 << NULL);
+  let count = 0;
+  for (let index = 0; index < indexes.length; index++) {
+    const cell = indexes[index]!;
+    if (cell < 0) {
+      ends[index] = NULL_END;
+      continue;
+    }
+    const bit = 1 << states[cell]!;
+    starts[index] = ownStarts[cell]!;
+    ends[index] = ownEnds[cell]! | ((bit << (31 - NULL)) >> 31);
+    others[count] = index;
+    count += ((bit & settled) - 1) >>> 31;
+  }
+  return count;
 }
 
 /** Writes a number below a billion, and then one more byte unless that is 0. */

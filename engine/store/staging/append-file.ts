@@ -6,13 +6,18 @@ import { crc32 } from 'node:zlib';
 import { cannotWrite } from '../../fault.js';
 
 /** Up to this size, a read or a write costs less than a trip to the thread pool. */
-export const SMALL_BYTES = 512 * 1024;
+export const SMALL_BYTES = 2 ** 20;
+
+/** The disk gets this much at a time while rows flow, so that a checkpoint has little to wait for. */
+const BYTES_BEHIND = 2 ** 24;
 
 /** Makes a file's bytes, or a folder's entries, survive a power cut. */
 export async function syncPath(path: string): Promise<void> {
   const handle = await open(path, 'r');
   await handle.sync().finally(() => handle.close());
 }
+
+type Behind = { readonly length: number; readonly written: Promise<void> };
 
 /** A file that only grows, from the length that a checkpoint recorded. It is made by the first write. */
 export class AppendFile {
@@ -21,6 +26,8 @@ export class AppendFile {
   checksum: number | undefined;
   #length: number;
   #syncedLength: number;
+  /** The length up to which the disk has been asked to write. A failure shows at the next `sync`. */
+  #behind: Behind = { length: 0, written: Promise.resolve() };
   #closed = false;
   #handle: Promise<FileHandle> | undefined;
 
@@ -50,6 +57,15 @@ export class AppendFile {
     } catch (error) {
       this.#failed(error);
     }
+    if (start - Math.max(this.#behind.length, this.#syncedLength) < BYTES_BEHIND) return;
+    const behind: Behind = (this.#behind = {
+      length: start,
+      // Of the requests that have waited, only the last is made.
+      written: this.#behind.written.then(() =>
+        this.#behind === behind && !this.#closed ? handle.datasync() : undefined,
+      ),
+    });
+    behind.written.catch(() => {});
   }
 
   readonly #failed = (error: unknown): never => {
@@ -64,6 +80,7 @@ export class AppendFile {
   /** Call it with no append under way. */
   async sync(): Promise<void> {
     if (this.#length === this.#syncedLength) return;
+    await this.#behind.written.catch(this.#failed);
     await (await this.#handle!).datasync().catch(this.#failed);
     if (this.#syncedLength === 0) await syncPath(dirname(this.path));
     this.#syncedLength = this.#length;

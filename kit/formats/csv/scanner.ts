@@ -1,4 +1,4 @@
-import { Fields, fourOf, nextSpecial } from '../../../sdk/index.js';
+import { copyWords, Fields, fourOf, nextSpecial } from '../../../sdk/index.js';
 import { BACKSLASH, CR, LF } from './syntax.js';
 import type { CsvShape } from './syntax.js';
 
@@ -20,10 +20,9 @@ export class CsvScanner {
   readonly #escapes: number;
   readonly #named: number;
   readonly #width: number;
-  /** What a line end inside quotes adds to `line`. */
-  readonly #innerLine: number;
-  /** By byte: it ends a field that has no quotes. */
-  readonly #stops = new Uint8Array(256);
+  readonly #countsRows: boolean;
+  /** The line ends inside the quotes of the record that is being scanned. */
+  #innerLines = 0;
 
   constructor(shape: CsvShape, fields: Fields, countsRows: boolean) {
     this.#fields = fields;
@@ -35,8 +34,7 @@ export class CsvScanner {
     this.#escapes = this.#backslash ? fourOf(BACKSLASH) : this.#quotes;
     this.#named = shape.fields.length;
     this.#width = shape.fields.length + (shape.spare ?? 0);
-    this.#innerLine = countsRows ? 0 : 1;
-    for (const byte of [LF, CR, this.#delimiter[0]!]) this.#stops[byte] = 1;
+    this.#countsRows = countsRows;
   }
 
   /** The bytes end with a line end. */
@@ -49,79 +47,102 @@ export class CsvScanner {
     return bytes[at] === LF || bytes[at] === CR;
   }
 
+  #padsQuote(bytes: Buffer, at: number): boolean {
+    while (bytes[++at] === SPACE);
+    return bytes[at] === this.#quote;
+  }
+
   /** Adds the text with each doubled quote once. */
   #undouble(bytes: Buffer, start: number, end: number): void {
-    const into = this.#fields.room(end - start);
-    let used = this.#fields.used;
-    for (let at = start; at < end; at++) if ((into[used++] = bytes[at]!) === this.#quote) at++;
-    this.#fields.use(used);
+    const fields = this.#fields;
+    fields.room(end - start);
+    const { view } = fields;
+    let used = fields.used;
+    for (let at = start; start < end; at++) {
+      at = nextSpecial(view, at, end, this.#quotes, this.#quotes);
+      if (at < end && bytes[at] !== this.#quote) continue;
+      used = copyWords(view, start, Math.min(++at, end), view, used);
+      start = at + 1;
+    }
+    fields.use(used);
+  }
+
+  /** Sets the cell of the field whose quote opens at `at`. Gives the offset after it, or -1. */
+  #quoted(bytes: Buffer, at: number, cell: number): number {
+    const fields = this.#fields;
+    const start = at + 1;
+    let isDoubled = false;
+    for (;;) {
+      at = nextSpecial(fields.view, at + 1, bytes.length, this.#quotes, this.#escapes);
+      if (at >= bytes.length) return -1;
+      const byte = bytes[at]!;
+      if (byte === this.#quote) {
+        if (bytes[at + 1] !== byte) break;
+        if (this.#backslash) return -1;
+        isDoubled = true;
+        at++;
+      } else if (byte === LF || (byte === CR && bytes[at + 1] !== LF)) this.#innerLines++;
+      else if (byte === BACKSLASH && this.#backslash) return -1;
+    }
+    if (cell < 0) return at === start ? at + 1 : -1;
+    fields.starts[cell] = isDoubled ? fields.used : start;
+    if (isDoubled) this.#undouble(bytes, start, at);
+    fields.ends[cell] = isDoubled ? fields.used : at;
+    fields.marks[cell] = QUOTED;
+    return at + 1;
   }
 
   #record(bytes: Buffer): boolean {
     const fields = this.#fields;
     const { starts, ends, marks, capacity, view } = fields;
-    const size = bytes.length;
     const delimiters = this.#delimiters;
-    const stops = this.#stops;
+    const delimiter = delimiters & 255;
     const quote = this.#quote;
-    const delimiter = this.#delimiter;
+    const named = this.#named;
+    const last = this.#width - 1;
+    const rest = this.#delimiter.length - 1;
     let at = this.start;
-    let lines = 1;
     let byte = bytes[at]!;
-    if ((byte <= SPACE || byte === delimiter[0]) && this.#startsBlank(bytes, at)) return false;
+    if ((byte <= SPACE || byte === delimiter) && this.#startsBlank(bytes, at)) return false;
+    this.#innerLines = 0;
 
-    for (let field = 0, cell = fields.length; ; cell += capacity) {
-      let start = at;
-      let end: number;
-      let mark = QUOTED;
-      byte = bytes[at]!;
-      if (byte === quote) {
-        let isDoubled = false;
-        for (start++; ;) {
-          at = nextSpecial(view, at + 1, size, this.#quotes, this.#escapes);
-          if (at >= size) return false;
-          byte = bytes[at]!;
-          if (byte === quote) {
-            if (bytes[at + 1] !== quote) break;
-            if (this.#backslash) return false;
-            isDoubled = true;
-            at++;
-          } else if (byte <= CR) lines += byte === LF || (byte === CR && bytes[at + 1] !== LF) ? this.#innerLine : 0;
-          else if (byte === BACKSLASH && this.#backslash) return false;
-        }
-        end = at;
-        byte = bytes[++at]!;
-        if (isDoubled) {
-          const from = start;
-          start = fields.used;
-          this.#undouble(bytes, from, end);
-          end = fields.used;
-        }
+    for (let field = 0, cell = fields.length; ; field++, cell += capacity) {
+      let word = view.getInt32(at, true);
+      if ((word & 255) === quote) {
+        if ((at = this.#quoted(bytes, at, field < named ? cell : -1)) < 0) return false;
+        byte = bytes[at]!;
       } else {
-        if (byte === SPACE) {
-          let first = at;
-          while (bytes[++first] === SPACE);
-          if (bytes[first] === quote) return false;
+        const start = at;
+        if ((word & 255) === SPACE && this.#padsQuote(bytes, at)) return false;
+        // As in `nextSpecial`, but the byte that is found comes from the word, which is at hand.
+        for (; ; word = view.getInt32(at, true)) {
+          const other = word ^ delimiters;
+          const found = (((other - 0x01010101) & ~other) | ((word - 0x0e0e0e0e) & ~word)) & 0x80808080;
+          if (found === 0) {
+            at += 4;
+            continue;
+          }
+          const shift = ~Math.clz32(found & (~found + 1)) & 24;
+          at += shift >> 3;
+          byte = (word >> shift) & 255;
+          if (byte === delimiter || byte === LF || byte === CR) break;
+          at++;
         }
-        at = nextSpecial(view, at, size, delimiters, delimiters);
-        while (stops[(byte = bytes[at]!)] === 0) at++;
-        end = at;
-        mark = start === end ? NULL : BARE;
+        if (field < named) {
+          starts[cell] = start;
+          ends[cell] = at;
+          marks[cell] = start === at ? NULL : BARE;
+        } else if (start < at) return false;
       }
-      if (field < this.#named) {
-        starts[cell] = start;
-        ends[cell] = end;
-        marks[cell] = mark;
-      } else if (start < end) return false;
-      if (++field >= this.#width) break;
-      if (byte !== delimiter[0]) return false;
-      for (let index = 1; index < delimiter.length; index++) if (bytes[++at] !== delimiter[index]) return false;
+      if (field >= last) break;
+      if (byte !== delimiter) return false;
+      for (let index = 1; index <= rest; index++) if (bytes[++at] !== this.#delimiter[index]) return false;
       at++;
     }
     if (byte !== LF && byte !== CR) return false;
     fields.addRecord(this.line, this.start, at);
     this.start = byte === CR && at + 1 < bytes.length && bytes[at + 1] === LF ? at + 2 : at + 1;
-    this.line += lines;
+    this.line += this.#countsRows ? 1 : 1 + this.#innerLines;
     return true;
   }
 }

@@ -52,6 +52,7 @@ function plainText(delimiter: string, options: WriteOptions, isString: boolean):
   return {
     escapes: { ...Object.fromEntries(same), '"': '""' },
     quoted: 'escaped',
+    doubts: doubts.slice().fill(1, 0, 0x21),
     leaves: (bytes, start, end) =>
       start === end || doubts[bytes[start]!] === 1 || (bytes[start]! <= 0x20 && bytes[end - 1]! <= 0x20),
   };

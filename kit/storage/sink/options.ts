@@ -55,7 +55,22 @@ export const sinkOptions = Type.Object({
 
 export type SinkOptions = Static<typeof sinkOptions>;
 
-export type OutputContext = SinkContext<SinkOptions, unknown, { readonly transport: Transport }, unknown>;
+export type Staged = {
+  readonly version: 1;
+  readonly moves: readonly { readonly temporary: string; readonly target: string }[];
+  /** The version of the file that an append has copied. */
+  readonly base?: string;
+  /** Where the storage allows no rename, nothing is staged. This counts the files that have been written in place. */
+  readonly inPlace?: number;
+};
+
+interface OutputResources {
+  readonly transport: Transport;
+  /** What this process has staged last. Without it, only the rows can tell which files a commit has. */
+  prepared?: { readonly id: string; readonly staged: Staged };
+}
+
+export type OutputContext = SinkContext<SinkOptions, unknown, OutputResources, unknown>;
 
 export const writesManyFiles = (options: SinkOptions): boolean =>
   options.partition_by !== undefined || options.max_file_size !== undefined;

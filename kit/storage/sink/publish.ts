@@ -12,16 +12,7 @@ import { inputFile, removeBelow, startsWith, writeAtomically } from '../transpor
 import type { Transport } from '../transport.js';
 import { sizedParts } from './encoder.js';
 import { fileSchema, OutputNames, writesManyFiles } from './options.js';
-import type { OutputContext, SinkOptions } from './options.js';
-
-export type Staged = {
-  readonly version: 1;
-  readonly moves: readonly { readonly temporary: string; readonly target: string }[];
-  /** The version of the file that an append has copied. */
-  readonly base?: string;
-  /** Where the storage allows no rename, nothing is staged. This counts the files that have been written in place. */
-  readonly inPlace?: number;
-};
+import type { OutputContext, SinkOptions, Staged } from './options.js';
 
 /** An append to one file copies it, so that no reader ever sees half of the new rows. */
 export const appendsInPlace = (options: SinkOptions): boolean => options.mode === 'append' && !writesManyFiles(options);
@@ -103,6 +94,12 @@ export async function stageFiles(commit: Commit, context: OutputContext, reuse: 
   const complete = new Set(
     reuse && !isInPlace ? (await transport.list(names.folder, `${prefix}*`)).map(({ path }) => path) : [],
   );
+  const { id, staged: known } = context.resources.prepared ?? {};
+  const isComplete = known?.moves.every(({ temporary }) => complete.has(temporary));
+  if (reuse && known && id === commit.id && known.base === base?.version && isComplete) {
+    commit.confirm(commit.rows);
+    return known;
+  }
 
   let rows = 0;
   async function* counted(pieces: AsyncIterable<Piece>): AsyncGenerator<Piece> {
@@ -136,6 +133,7 @@ export async function stageFiles(commit: Commit, context: OutputContext, reuse: 
   commit.confirm(rows);
   const staged: Staged = { version: 1, moves, base: base?.version, inPlace: isInPlace ? 0 : undefined };
   await assertDistinct(transport, staged);
+  context.resources.prepared = { id: commit.id, staged };
   return staged;
 }
 

@@ -28,8 +28,10 @@ export interface Batch<In = Row> {
   column<Name extends keyof In & string>(name: Name): Vector<In[Name]>;
   /** One row as a new object, as for `reject`. */
   row(index: number): In;
-  /** A batch of the rows whose index passes the test. This and the next two are for a batch whose `rows` are unused. */
+  /** A batch of the rows whose index passes the test. This and the next three are for a batch whose `rows` are unused. */
   keep(test: (index: number) => unknown): Batch<In>;
+  /** A batch of the rows at these indexes, in their order. An index may come more than once. */
+  take(indexes: ArrayLike<number>): Batch<In>;
   /** Sends the rows whose index passes the test to a side output, as `sideOutput` does. Gives a batch of the others. */
   divert(name: string, test: (index: number) => unknown, reason?: string): Batch<In>;
   /**

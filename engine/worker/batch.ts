@@ -1,4 +1,4 @@
-import { borrowInts, indexesFrom } from '../../sdk/columns/cells.js';
+import { borrowBytes, borrowInts, indexesFrom } from '../../sdk/columns/cells.js';
 import { indexesWhere, joinRows, ROW_INDEX } from '../../sdk/columns/columns.js';
 import { pick } from '../../sdk/columns/vector.js';
 import { Columns, didYouMean, JdfError } from '../../sdk/index.js';
@@ -28,6 +28,19 @@ export interface OperatorCall {
 }
 
 type Indexed = { readonly [ROW_INDEX]?: number } | null | undefined;
+
+function firstStray(given: ArrayLike<number>, places: Int32Array, length: number): number {
+  for (let at = 0; at < places.length; at++) if (places[at] !== given[at] || places[at]! >>> 0 >= length) return at;
+  return -1;
+}
+
+/** The indexes that `isGone` doesn't mark. It stands alone, so that V8 optimises only this loop. */
+function without(indexes: Int32Array, isGone: Uint8Array): Int32Array {
+  const left = borrowInts(indexes.length);
+  let count = 0;
+  for (let at = 0; at < indexes.length; at++) if (isGone[indexes[at]!] === 0) left[count++] = indexes[at]!;
+  return left.subarray(0, count);
+}
 
 /** An operator's view of some columns, or of the rows that it has put in their place. */
 export class LaneBatch implements Batch {
@@ -122,12 +135,23 @@ export class LaneBatch implements Batch {
   }
 
   #take(places: Int32Array): LaneBatch {
-    if (places.length === this.#columns.length) return this;
     return new LaneBatch(this.#call, this.#columns.take(places), pick(this.#indexes, places));
   }
 
   keep(test: (index: number) => unknown): Batch {
-    return this.#take(indexesWhere(this.#unchanged('keep').length, test));
+    const places = indexesWhere(this.#unchanged('keep').length, test);
+    return places.length === this.#columns.length ? this : this.#take(places);
+  }
+
+  take(indexes: ArrayLike<number>): Batch {
+    const [{ length }, places] = [this.#unchanged('take'), borrowInts(indexes.length)];
+    places.set(indexes);
+    const stray = firstStray(indexes, places, length);
+    if (stray < 0) return this.#take(places);
+    throw this.#mistake(
+      `took row ${indexes[stray]} of a batch of ${length}`,
+      'give whole numbers from 0 to length - 1',
+    );
   }
 
   divert(name: string, test: (index: number) => unknown, reason?: string): Batch {
@@ -135,9 +159,9 @@ export class LaneBatch implements Batch {
     const places = indexesWhere(columns.length, test);
     if (places.length === 0) return this;
     this.#call.diverted.push({ output, reason, columns: columns.take(places) });
-    const isGone = new Uint8Array(columns.length);
+    const isGone = borrowBytes(columns.length).fill(0);
     for (const place of places) isGone[place] = 1;
-    return this.keep((place) => isGone[place] === 0);
+    return this.#take(without(indexesFrom(0, columns.length), isGone));
   }
 
   with<Out = Row>(given: Parameters<Batch['with']>[0]): Batch<Out> {
@@ -161,16 +185,9 @@ export class LaneBatch implements Batch {
   /** The index of each of these rows. New objects are paired with this batch's in order, if their number agrees. */
   #trace(rows: readonly unknown[]): Int32Array {
     const { input, diverted, singles, following } = this.#call;
-    const isGone = new Uint8Array(input.length);
+    const isGone = borrowBytes(input.length).fill(0);
     for (const each of diverted) if ('index' in each && each.index >= 0) isGone[each.index] = 1;
-    const own = this.#indexes;
-    const left =
-      diverted.length === 0
-        ? own
-        : pick(
-            own,
-            indexesWhere(own.length, (at) => isGone[own[at]!] === 0),
-          );
+    const left = diverted.length === 0 ? this.#indexes : without(this.#indexes, isGone);
     const isNew = (row: unknown): boolean => (row as Indexed)?.[ROW_INDEX] === undefined && !singles.has(row);
     const areNew = following.size > 0 ? rows.every(isNew) : isNew(rows[0]) && !this.#built.includes(rows[0] as Row);
     if (areNew && rows.length === left.length) return left;

@@ -1,7 +1,7 @@
 // The light check between stages: what an operator hands back, and what a sink's contract takes.
 import { inspect } from 'node:util';
 import { borrowDoubles } from '../../sdk/columns/cells.js';
-import { splitRows } from '../../sdk/columns/columns.js';
+import { linesAt, splitRows } from '../../sdk/columns/columns.js';
 import {
   Columns,
   Decimal,
@@ -128,7 +128,7 @@ export const isMutable = ({ type }: Pick<Column, 'type'>): boolean => type === '
 
 /** A column's values for a plugin that may change them in place. */
 export const ownValues = (vector: Vector): readonly Value[] =>
-  isMutable(vector.type) ? vector.map((value) => cloneValue(value)) : vector.values();
+  isMutable(vector.type) ? vector.copies(cloneValue) : vector.values();
 
 /** The index of the next row that is no object, or that has another number of keys. */
 function nextMisshapen(rows: readonly unknown[], width: number, start: number): number {
@@ -227,9 +227,7 @@ export class OutputFit {
     const own = this.#own;
     for (let index = 0; (index = nextMisshapen(rows, own.length, index)) < rows.length; index++)
       this.#checkShape(rows[index]);
-    const lines = borrowDoubles(rows.length).fill(0);
-    if (input)
-      for (let at = 0; at < lines.length; at++) lines[at] = indexes![at]! < 0 ? 0 : input.lines[indexes![at]!]!;
+    const lines = input ? linesAt(input.lines, indexes!) : borrowDoubles(rows.length).fill(0);
     const made = new Map(splitRows(own, rows as Row[]).map((values, at) => [own[at]!, values]));
 
     const vectors = new Map<string, Vector>();

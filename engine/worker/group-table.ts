@@ -26,7 +26,7 @@ export class GroupTable {
     const vectors = names.map((name) => columns.column(name));
     const groups = this.#numbers.add(vectors, columns.length);
     for (let index = 0; keys.length < this.#numbers.size; index++)
-      if (groups[index] === keys.length) keys.push(keyAt(vectors, index));
+      keys.push(keyAt(vectors, (index = groups.indexOf(keys.length, index))));
     return groups;
   }
 

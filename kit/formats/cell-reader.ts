@@ -105,6 +105,7 @@ export function cellReading(
     field,
     timezone,
     read: (text, mark) => read(text, mark === Fields.QUOTED),
+    parsesJson: true,
     leaves: isRespelled || changedCells(column, options),
     point: { '.': '.', assumed: '.', ',': ',', unknown: '' }[markOf(options)],
   };

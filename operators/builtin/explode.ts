@@ -1,7 +1,7 @@
 import { defineOperator, Invalid, Schema, Type, valueReader, uses } from '../../sdk/index.js';
-import type { Column, Row, Static, Value } from '../../sdk/index.js';
+import type { Column, Static, Value } from '../../sdk/index.js';
 import { elementOf } from './nested-types.js';
-import { convertRows, declaredColumn, rowMapper, unchecked, UNREPORTED, unshared, withoutClashes } from './reshape.js';
+import { declaredColumn, reasonOf, unchecked, UNREPORTED, withoutClashes } from './reshape.js';
 import type { Reporter } from './reshape.js';
 
 const Options = Type.Object({
@@ -37,6 +37,34 @@ function elementColumn(input: Schema, options: Static<typeof Options>, context: 
   return { ...elementOf(list, input, name), ...sensitive };
 }
 
+/** The output's rows: the index of each one's input row, its element, and that element's position. */
+interface Elements {
+  readonly indexes: number[];
+  readonly values: Value[];
+  readonly positions: (number | null)[];
+}
+
+/** Gives the reason to reject the row, if there is one. Some of its elements may have been added by then. */
+function addElements(
+  value: Value,
+  index: number,
+  { separator, keep_empty }: Static<typeof Options>,
+  read: ReturnType<typeof valueReader>,
+  { indexes, values, positions }: Elements,
+): string | undefined {
+  const list =
+    separator === undefined || typeof value !== 'string' ? (value ?? []) : value ? value.split(separator) : [];
+  if (!Array.isArray(list)) return 'the value is not an array';
+  for (let at = 0; at < (list.length || Number(keep_empty)); at++) {
+    const element = list.length > 0 ? read(list[at]) : null;
+    if (element instanceof Invalid) return `element ${at + 1}: ${element.reason}`;
+    indexes.push(index);
+    values.push(element);
+    positions.push(list.length > 0 ? at + 1 : null);
+  }
+  return undefined;
+}
+
 export const explode = defineOperator({
   summary: 'Writes one row for each element of a list.',
   options: Options,
@@ -64,29 +92,21 @@ export const explode = defineOperator({
   },
   setup({ input, options, timezone }) {
     const element = elementColumn(input, options, UNREPORTED);
-    const names = input.names.map((name) => (name === options.column ? element.name : name));
-    const sources = input.columns.map((column) => {
-      const [{ name, type }, own] = [column, unshared(column)];
-      if (name === options.column) return (_: Row, [value]: Value[]) => value;
-      return type === 'json' || type === 'bytes' ? (row: Row) => own(row[name] as Value) : name;
-    });
-    if (options.position_column !== undefined) names.push(options.position_column);
-    const read = valueReader(element, timezone);
-    return { read, build: rowMapper<Value[]>(names, [...sources, (_, [, position]) => position]) };
+    return { name: element.name, read: valueReader(element, timezone) };
   },
-  process(batch, { options: { column, separator, keep_empty }, resources: { read, build } }) {
-    return convertRows(batch, (row) => {
-      const value = row[column] ?? [];
-      const list = separator === undefined || typeof value !== 'string' ? value : value ? value.split(separator) : [];
-      if (!Array.isArray(list)) return new Invalid('the value is not an array', column);
-      if (list.length === 0) return keep_empty ? build(row, [null, null]) : [];
-      const rows: Row[] = [];
-      for (const item of list) {
-        const element = read(item);
-        if (element instanceof Invalid) return new Invalid(`element ${rows.length + 1}: ${element.reason}`, column);
-        rows.push(build(row, [element, rows.length + 1]));
-      }
-      return rows;
-    });
+  process(batch, { options, resources: { name, read } }) {
+    const made: Elements = { indexes: [], values: [], positions: [] };
+    const lists = batch.column(options.column).values();
+    for (let index = 0; index < lists.length; index++) {
+      const before = made.indexes.length;
+      const problem = addElements(lists[index] as Value, index, options, read, made);
+      if (problem === undefined) continue;
+      made.indexes.length = made.values.length = made.positions.length = before;
+      batch.reject(batch.row(index), reasonOf(new Invalid(problem, options.column)));
+    }
+    const { position_column: position } = options;
+    return batch
+      .take(made.indexes)
+      .with({ [name]: made.values, ...(position !== undefined && { [position]: made.positions }) });
   },
 });

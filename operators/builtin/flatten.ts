@@ -1,7 +1,7 @@
 import { defineOperator, ExactNumber, Invalid, recordReader, Schema, Type, uses } from '../../sdk/index.js';
 import type { Column, Row, Static } from '../../sdk/index.js';
 import { leavesOf } from './nested-types.js';
-import { convertRows, declaredColumn, reshaped, rowMapper, unchecked, UNREPORTED, withoutClashes } from './reshape.js';
+import { declaredColumn, reasonOf, reshaped, unchecked, UNREPORTED, withoutClashes } from './reshape.js';
 import type { Reporter } from './reshape.js';
 
 const Options = Type.Object({
@@ -62,21 +62,20 @@ export const flatten = defineOperator({
   },
   setup({ input, options, timezone }) {
     const fields = new Schema(fieldColumns(input, input.column(options.column)!, options, UNREPORTED));
-    const kept = input.names.filter((name) => options.keep || name !== options.column);
-    const sources = fields.names.map((name) => (_: Row, values: Row | null) => values && values[name]);
-    return {
-      read: recordReader(fields, timezone, () => {}),
-      build: rowMapper([...kept, ...fields.names], [...kept, ...sources]),
-    };
+    return { names: fields.names, read: recordReader(fields, timezone, () => {}) };
   },
-  process(batch, { options: { column }, resources: { read, build } }) {
-    return convertRows(batch, (row) => {
-      const object = row[column];
-      if (object === null) return build(row, null);
-      if (typeof object !== 'object' || Array.isArray(object) || object instanceof ExactNumber)
-        return new Invalid('the value is not an object', column);
-      const values = read(object);
-      return values instanceof Invalid ? values : build(row, values);
+  process(batch, { options: { column }, resources: { names, read } }) {
+    const records = batch.column(column).map((object) => {
+      if (object === null) return null;
+      const isObject = typeof object === 'object' && !Array.isArray(object) && !(object instanceof ExactNumber);
+      return isObject ? read(object) : new Invalid('the value is not an object', column);
     });
+    const rows = records.filter((record, index): record is Row | null => {
+      if (record instanceof Invalid) batch.reject(batch.row(index), reasonOf(record));
+      return !(record instanceof Invalid);
+    });
+    return batch
+      .keep((index) => !(records[index] instanceof Invalid))
+      .with(Object.fromEntries(names.map((name) => [name, rows.map((row) => row && row[name])])));
   },
 });

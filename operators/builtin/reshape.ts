@@ -1,5 +1,5 @@
-import { Invalid, isTimeZone, NativeValue, parseJson, rowLiteral, Schema, stringifyJson } from '../../sdk/index.js';
-import type { Batch, Column, JdfError, OptionPath, PlanContext, Row, Value } from '../../sdk/index.js';
+import { isTimeZone, rowLiteral, Schema } from '../../sdk/index.js';
+import type { Column, Invalid, JdfError, OptionPath, PlanContext, Row } from '../../sdk/index.js';
 
 export type Reporter = Pick<PlanContext, 'problem'>;
 
@@ -70,24 +70,4 @@ export function rowMapper<Extra = void>(
   return new Function(...parameters, `return (row, extra) => (${literal});`)(...sources);
 }
 
-/** Copies a value that goes into several rows, if a later operator could change it in place. */
-export function unshared({ type }: Column): (value: Value) => Value {
-  if (type === 'bytes') return (value) => value && new Uint8Array(value as Uint8Array);
-  return type === 'json'
-    ? (value) => (value instanceof NativeValue ? value : parseJson(stringifyJson(value)))
-    : (value) => value;
-}
-
 export const reasonOf = ({ column, reason }: Invalid): string => (column ? `column "${column}": ${reason}` : reason);
-
-/** The batch of what `convert` makes of each row. A row that gives an `Invalid` is rejected. */
-export function convertRows(batch: Batch, convert: (row: Row, index: number) => Row | Row[] | Invalid): Batch {
-  const rows: Row[] = [];
-  batch.rows.forEach((row, index) => {
-    const made = convert(row, index);
-    if (made instanceof Invalid) batch.reject(row, reasonOf(made));
-    else if (Array.isArray(made)) for (const each of made) rows.push(each);
-    else rows.push(made);
-  });
-  return batch.replace(rows);
-}

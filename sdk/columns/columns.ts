@@ -89,6 +89,13 @@ export function indexesWhere(length: number, test: (index: number) => unknown): 
   return indexes.subarray(0, count);
 }
 
+/** The lines of the rows at these indexes, and 0 for a negative index. */
+export function linesAt(lines: Float64Array, indexes: Int32Array): Float64Array {
+  const taken = borrowDoubles(indexes.length);
+  for (let at = 0; at < taken.length; at++) taken[at] = indexes[at]! < 0 ? 0 : lines[indexes[at]!]!;
+  return taken;
+}
+
 /** Some rows as columns. It never changes, so any number of stages can read one. */
 export class Columns {
   readonly vectors: ReadonlyMap<string, Vector>;
@@ -134,9 +141,7 @@ export class Columns {
   take(indexes: Int32Array): Columns {
     const vectors = new Map<string, Vector>();
     for (const [name, vector] of this.vectors) vectors.set(name, vector.take(indexes));
-    const lines = borrowDoubles(indexes.length);
-    for (let at = 0; at < indexes.length; at++) lines[at] = this.lines[indexes[at]!]!;
-    return new Columns(vectors, lines);
+    return new Columns(vectors, linesAt(this.lines, indexes));
   }
 
   /** The rows whose index passes the test. */

@@ -3,6 +3,7 @@ import { Invalid } from '../errors.js';
 import type { Decoded, RawRecord } from '../source.js';
 import { borrowBytes, borrowDoubles, Cells, HELD, NULL, nulls, NUMBER, TEXT, Text } from './cells.js';
 import { Columns } from './columns.js';
+import { readJson } from './json-kernel.js';
 import { kernelSettings, KINDS } from './kernels.js';
 import type { Kernel, KernelSettings } from './kernels.js';
 import { Vector } from './vector.js';
@@ -17,6 +18,8 @@ export interface FieldReading {
   read(this: void, text: string, mark: number, record: number): Value | Invalid;
   /** Fields that the kernel must leave although it could read them: all, or those that this finds. */
   readonly leaves?: true | ((bytes: Buffer, start: number, end: number) => boolean);
+  /** In a `json` column, `read` parses a field that starts with a bracket. */
+  readonly parsesJson?: boolean;
   /** The decimal separator, or `''` for none. The default is the point. */
   readonly point?: string;
   readonly timezone?: string;
@@ -136,12 +139,11 @@ export class Fields {
     output: Decoded,
     rawOf = (text: string, _index: number): RawRecord => text,
   ): void {
-    const [text, records] = [new Text(this.#bytes.subarray(0, this.#size), this.view), this.#records];
+    const text = new Text(this.#bytes.subarray(0, this.#size), this.view);
     const problems = new Map<number, Invalid>();
     for (const [index, row] of this.#read) if (row instanceof Invalid) problems.set(index, row);
     const vectors = readings.map((reading) => [reading.column.name, this.#vector(reading, text, problems)] as const);
-    const lines = borrowDoubles(this.length);
-    for (let index = 0; index < lines.length; index++) lines[index] = records[3 * index]!;
+    const lines = linesOf(this.#records, borrowDoubles(this.length));
     const all = new Columns(new Map(vectors), lines);
     const raw = (index: number): RawRecord => rawOf(this.record(index), index);
 
@@ -155,10 +157,10 @@ export class Fields {
   #vector(reading: FieldReading, text: Text, problems: Map<number, Invalid>): Vector {
     const { column, field, leaves } = reading;
     const { length } = this;
-    const settle = (values: Value[], index: number, read: () => Value | Invalid): void => {
+    const settle = (values: Value[], index: number, read: (index: number) => Value | Invalid): void => {
       if (problems.has(index)) return;
       const row = this.#read.get(index) as Row | undefined;
-      const value = row ? row[column.name]! : read();
+      const value = row ? row[column.name]! : read(index);
       if (value instanceof Invalid) problems.set(index, value);
       else values[index] = value;
     };
@@ -181,25 +183,41 @@ export class Fields {
       cells.numbers.set(this.#numbered.numbers.subarray(from, from + length));
       cells.parts.set(this.#numbered.parts.subarray(from, from + length));
     }
-    const kernel = leaves === true ? leave : (kind?.read ?? (column.type === 'string' ? takeText : leave));
     const settings = kernelSettings(column, reading.timezone, reading.point);
-    if (converterOf(kernel)(cells, marks, column.nullable, settings, leaves === true ? undefined : leaves) > 0) {
-      const { starts, ends, states } = cells;
+    if (
+      converterOf(kernelOf(reading))(cells, marks, column.nullable, settings, leaves === true ? undefined : leaves) > 0
+    ) {
       const held = (cells.held = nulls(length));
-      let index = 0;
-      const read = (): Value | Invalid => reading.read(text.slice(starts[index]!, ends[index]!), marks[index]!, index);
-      for (; index < length; index++) {
-        if (states[index] !== HELD) continue;
-        settle(held, index, read);
-        if (held[index] === null) states[index] = NULL;
-      }
+      const read = (index: number): Value | Invalid =>
+        reading.read(text.slice(cells.starts[index]!, cells.ends[index]!), marks[index]!, index);
+      settleHeld(cells.states, held, (index) => settle(held, index, read));
     }
     return Vector.ofCells(column, cells);
   }
 }
 
+// V8 optimises a function for its loop, along with all else that it does. So loops stand alone.
+
+function linesOf(records: Float64Array, lines: Float64Array): Float64Array {
+  for (let index = 0; index < lines.length; index++) lines[index] = records[3 * index]!;
+  return lines;
+}
+
+function settleHeld(states: Uint8Array, held: readonly Value[], settle: (index: number) => void): void {
+  for (let index = 0; index < states.length; index++) {
+    if (states[index] !== HELD) continue;
+    settle(index);
+    if (held[index] === null) states[index] = NULL;
+  }
+}
+
 const leave: Kernel = () => HELD;
 const takeText: Kernel = () => TEXT;
+
+function kernelOf({ column: { type }, leaves, parsesJson }: FieldReading): Kernel {
+  if (leaves === true) return leave;
+  return KINDS[type]?.read ?? (type === 'string' ? takeText : type === 'json' && parsesJson ? readJson : leave);
+}
 
 /** Sets the state of each cell. Gives the number of those that are left for the general reader. */
 type Converter = (

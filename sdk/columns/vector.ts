@@ -2,16 +2,22 @@ import type { ColumnType, Value } from '../column.js';
 import { Decimal } from '../decimal.js';
 import { JdfError } from '../errors.js';
 import { Timestamp } from '../timestamp.js';
-import { borrowInts, Cells, currentRound, HELD, NULL, nulls, NUMBER, TEXT } from './cells.js';
+import { borrowInts, Cells, currentRound, HELD, indexesFrom, NULL, nulls, NUMBER, TEXT } from './cells.js';
 import { KINDS } from './kernels.js';
 import type { Kind } from './kernels.js';
 
-function valueAt(cells: Cells, kind: Kind | undefined, index: number): Value {
+type Form = Kind | 'text' | 'json';
+
+const formOf = ({ type }: ColumnType): Form => KINDS[type] ?? (type === 'json' ? 'json' : 'text');
+
+function valueAt(cells: Cells, kind: Form, index: number): Value {
   const state = index < 0 ? NULL : cells.states[index];
   if (state === NULL) return null;
   if (state === HELD) return cells.held[index]!;
-  if (kind === undefined || (kind.isText && state === TEXT))
-    return cells.text.slice(cells.starts[index]!, cells.ends[index]!);
+  if (typeof kind === 'string' || (kind.isText && state === TEXT)) {
+    const text = cells.text.slice(cells.starts[index]!, cells.ends[index]!);
+    return kind === 'json' ? (JSON.parse(text) as Value) : text;
+  }
   const number = cells.numbers[index]!;
   if (state === NUMBER || !Number.isNaN(number)) return kind.box(number, cells.parts[index]!);
   return BigInt(cells.text.slice(cells.starts[index]!, cells.ends[index]!));
@@ -33,6 +39,36 @@ function lower(value: Value, { type, scale }: ColumnType, cells: Cells, index: n
     cells.parts[index] = value.scale;
   } else return HELD;
   return NUMBER;
+}
+
+// V8 optimises a function for its loop, along with all else that it does. So loops stand alone.
+
+function valuesOf(cells: Cells, form: Form, indexes: Int32Array): Value[] {
+  const values = nulls(indexes.length);
+  for (let at = 0; at < values.length; at++) values[at] = valueAt(cells, form, indexes[at]!);
+  return values;
+}
+
+function valuesAt(known: readonly Value[], indexes: Int32Array): Value[] {
+  const values = nulls(indexes.length);
+  for (let at = 0; at < values.length; at++) values[at] = known[indexes[at]!]!;
+  return values;
+}
+
+/** Sets the cells of the values that differ from those at their places in `before`. */
+function lowerChanged(
+  values: readonly Value[],
+  before: readonly Value[] | undefined,
+  indexes: Int32Array,
+  type: ColumnType,
+  cells: Cells,
+): void {
+  for (let at = 0; at < values.length; at++) {
+    const value = values[at]!;
+    // Zero is left out because it equals -0.
+    if (before === undefined || indexes[at]! < 0 || value !== before[indexes[at]!] || value === 0)
+      cells.states[at] = lower(value, type, cells, at);
+  }
 }
 
 const expired = (): JdfError =>
@@ -95,7 +131,7 @@ export class Vector<T = Value> {
 
   get(index: number): T {
     if (this.#values) return this.#values[index] as T;
-    if (this.#cells) return valueAt(this.cells(), KINDS[this.type.type], index) as T;
+    if (this.#cells) return valueAt(this.cells(), formOf(this.type), index) as T;
     return this.#source!.get(this.#indexes![index]!) as T;
   }
 
@@ -118,16 +154,21 @@ export class Vector<T = Value> {
   }
 
   #build(): Value[] {
-    const values = nulls(this.length);
     const known = this.#source && this.#source.#values;
-    if (known) {
-      const indexes = this.#indexes!;
-      for (let at = 0; at < values.length; at++) values[at] = known[indexes[at]!]!;
-      return values;
-    }
-    const [{ cells, indexes }, kind] = [this.located(), KINDS[this.type.type]];
-    for (let at = 0; at < values.length; at++)
-      values[at] = valueAt(cells, kind, indexes === undefined ? at : indexes[at]!);
+    if (known) return valuesAt(known, this.#indexes!);
+    const { cells, indexes = indexesFrom(0, this.length) } = this.located();
+    return valuesOf(cells, formOf(this.type), indexes);
+  }
+
+  /**
+   * The values, for someone who may change them. `copy` gets those that the vector holds as objects.
+   * @internal
+   */
+  copies(copy: (value: Value) => Value): Value[] {
+    if (this.#isMade) return this.map((value) => copy(value as Value));
+    const { cells, indexes = indexesFrom(0, this.length) } = this.located();
+    const values = valuesOf(cells, formOf(this.type), indexes);
+    for (let at = 0; at < values.length; at++) if (cells.states[indexes[at]!] === HELD) values[at] = copy(values[at]!);
     return values;
   }
 
@@ -151,13 +192,7 @@ export class Vector<T = Value> {
       from?.cells.take(from.indexes ? pick(from.indexes, indexes) : indexes) ??
       new Cells(this.length, KINDS[this.type.type] !== undefined);
     if (values && (this.#isMade || !source)) {
-      const before = source && source.#values;
-      for (let at = 0; at < values.length; at++) {
-        const value = values[at]!;
-        // Zero is left out because it equals -0.
-        if (before === undefined || indexes[at]! < 0 || value !== before[indexes[at]!] || value === 0)
-          cells.states[at] = lower(value, this.type, cells, at);
-      }
+      lowerChanged(values, source && source.#values, indexes, this.type, cells);
       cells.held = values;
     }
     return (this.#cells = cells);

@@ -102,6 +102,45 @@ describe('an operator on whole columns', () => {
     expect(result).toMatchObject({ sideOutputs: { aside: [rows[2]] }, rejects: [{ row: rows[0], reason: 'first' }] });
   });
 
+  test('repeats and reorders rows, each with its own copy of a document', async () => {
+    const result = await run({
+      process(batch) {
+        const taken = batch.take([3, 0, 3]);
+        taken.rows[0].tags.push('mine');
+        return taken;
+      },
+    });
+    expect(result.rows).toEqual([{ ...rows[3], tags: [3, 'mine'] }, rows[0], rows[3]]);
+  });
+
+  test.for([4, -1, 0.5, 2 ** 32, undefined])('may not take the row %s', async (index) => {
+    await expect(run({ process: (batch) => batch.take([0, index]) })).rejects.toThrow(
+      `took row ${index} of a batch of 4`,
+    );
+  });
+
+  test("changes a file's documents without a trace in another branch", async () => {
+    const job = createJob({
+      stages: [
+        { ...stage.readFile(), schema: { columns: { doc: 'json' } } },
+        stage.custom('own'),
+        stage.writeFile('own'),
+        { ...stage.writeFile('read'), id: 'plain', options: { path: 'plain.csv' } },
+      ],
+      files: { 'in.csv': 'doc\n[1]\n[ 2]\n' },
+      operators: `export const own = defineOperator({ process(batch) {
+        batch.column('doc').values();
+        for (const { doc } of batch.rows) doc.push(0);
+        return batch.replace(batch.rows.map(({ doc }, at) => ({ doc: [doc, batch.column('doc').get(at)] })));
+      } });`,
+    });
+    expect((await job.run()).exitCode).toBe(0);
+    expect([job.read('out.csv'), job.read('plain.csv')]).toEqual([
+      'doc\n"[[1,0],[1]]"\n"[[2,0],[2]]"\n',
+      'doc\n[1]\n[2]\n',
+    ]);
+  });
+
   test('may go on with the rows of what it kept', async () => {
     const process = (batch) =>
       batch.replace(batch.keep((index) => index % 2).rows.map((row) => ({ ...row, name: 'x' })));

@@ -30,7 +30,7 @@ const [ESCAPED, RAW, ABSENT] = [Fields.OTHER, Fields.OTHER + 1, Fields.OTHER + 2
 function marksOf(column: Column | undefined, { sampled }: JsonShape, isRespelled: boolean): number[] {
   if (!column) return [0, STOP, 0, 0, 0, STOP];
   if (column.untyped) return [STOP, STOP, STOP, STOP, Fields.NULL, STOP];
-  if (column.type === 'json') return [RAW, RAW, RAW, RAW, Fields.NULL, RAW];
+  if (column.type === 'json') return [RAW, RAW, RAW, RAW, Fields.NULL, Fields.BARE];
   const isString = column.type === 'string';
   return [
     isString || !sampled ? Fields.QUOTED : STOP,
@@ -110,7 +110,14 @@ export function jsonDecoder(
       const value = mayBeTooFine ? undefined : quick(text, mark);
       return value === undefined || value instanceof Invalid ? fromRecord(column, record) : value;
     };
-    return { column, field, timezone, read, leaves: point === '.' || !isNumeric(column) ? leaves : true };
+    return {
+      column,
+      field,
+      timezone,
+      read,
+      parsesJson: true,
+      leaves: point === '.' || !isNumeric(column) ? leaves : true,
+    };
   });
 
   const folded = columns.map(({ name, from }) => foldName(from ?? name));

@@ -5,10 +5,9 @@ import { assembleLines, checkSameEncoding, textEncoder } from '../text-output.js
 
 const ESCAPED = [...Array.from({ length: 32 }, (_, code) => String.fromCharCode(code)), '"', '\\'];
 
-function plainText(type: TypeName): PlainText | undefined {
-  if (type === 'json') return undefined;
+function plainText(type: TypeName): PlainText {
   if (type === 'double') return { min: -Number.MAX_VALUE, max: Number.MAX_VALUE };
-  if (['boolean', 'int', 'int64', 'decimal'].includes(type)) return {};
+  if (['boolean', 'int', 'int64', 'decimal', 'json'].includes(type)) return {};
   if (type !== 'string') return { quoted: 'always' };
   const escapes = ESCAPED.map((character) => [character, JSON.stringify(character).slice(1, -1)] as const);
   return { quoted: 'always', escapes: Object.fromEntries(escapes) };

@@ -58,11 +58,22 @@ function ambiguity(column: Column, fields: readonly string[], { indexes }: Candi
   return `column "${column.name}" matches ${indexes.length} fields of the input (${quoted(indexes.map((index) => fields[index]!))})`;
 }
 
+/** The files of one source nearly always have the same header. */
+let lastMatch: { readonly schema: Schema; readonly key: string; readonly match: FieldMatch } | undefined;
+
 /**
  * Finds each column among an input's field names: by its `from` or its name exactly, else by the one match that ignores
  * case and outer spaces. With `nested`, as in `recordReader`, a dotted `from` also matches the field of its first step.
  */
 export function matchFields(schema: Schema, fields: readonly string[], { nested = false } = {}): FieldMatch {
+  const key = JSON.stringify([nested, fields]);
+  if (lastMatch?.schema !== schema || lastMatch.key !== key)
+    lastMatch = { schema, key, match: findMatch(schema, fields, nested) };
+  const { indexes, extra, problems } = lastMatch.match;
+  return { indexes: [...indexes], extra: [...extra], problems: problems.map((problem) => ({ ...problem })) };
+}
+
+function findMatch(schema: Schema, fields: readonly string[], nested: boolean): FieldMatch {
   const candidates = findCandidates(schema, fields, nested);
   const extra = unread(fields, candidates);
   // In an input with no header, the names are its first record's values.

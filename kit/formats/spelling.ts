@@ -27,6 +27,7 @@ function withPlainSign(text: string): string {
 /** The decimal separator that a number can only be read with, if there is just one. */
 export function markOf(text: string): '.' | ',' | undefined {
   if (/^\d*$/.test(text)) return undefined;
+  if (/^-?\d+\.\d\d?$/.test(text)) return '.';
   const number = withPlainSign(text.trim());
   const [point, comma] = [NOTATIONS['.'].test(number), NOTATIONS[','].test(number)];
   return point === comma ? undefined : point ? '.' : ',';

@@ -22,7 +22,7 @@ export interface CsvHead {
 /** The top of a file as one delimiter reads it: the whole records that are not blank, from the header on. */
 interface Reading {
   readonly dialect: Dialect;
-  readonly records: readonly (SplitRecord & { readonly start: number })[];
+  readonly records: readonly SplitRecord[];
   readonly score: number;
   /** The header's last row as it is written. */
   readonly written: SplitRecord | undefined;
@@ -45,11 +45,11 @@ function readWith(
   namesOnly: boolean,
 ): Reading {
   const syntax = new CsvSyntax(dialect);
-  const all: Reading['records'][number][] = [];
+  const all: SplitRecord[] = [];
   for (let start = afterEmptyLines(text, from); start < text.length && all.length < HEADER_SEARCH_ROWS;) {
     const record = syntax.split(text, start, maxColumns(context.options) + 1);
     if (record.unclosed || (!last && record.end >= text.length - 1)) break;
-    if (syntax.blankFields(text, start, record.end) === 0) all.push(Object.assign(record, { start }));
+    if (syntax.blankFields(text, start, record.end) === 0) all.push(record);
     if (record.fields.length > maxColumns(context.options)) break;
     if (namesOnly && all.length === 1 && isWholeHeader(record.fields, file, context)) break;
     start = afterEmptyLines(text, record.end);

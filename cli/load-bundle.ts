@@ -7,9 +7,11 @@ import { dirname, join } from 'node:path';
 import { Script } from 'node:vm';
 import { isMainThread } from 'node:worker_threads';
 import { crc32 } from 'node:zlib';
+import { startEarlyThread } from './early-thread.js';
+import type { ClaimThread } from './early-thread.js';
 
 /** The default export of a program's or a thread's entry. A thread calls `keepCompiled` once it has done its usual work. */
-export type Main = (keepCompiled: () => void) => unknown;
+export type Main = (keepCompiled: () => void, claimThread?: ClaimThread) => unknown;
 
 type Entries = Readonly<Record<string, () => { readonly default?: Main }>>;
 
@@ -71,7 +73,9 @@ function loadBundle(use: string): Entries {
 
 /** Gives an entry's exports, and runs its `Main` if it has one. */
 export function start(entry: string, use = isMainThread ? entry : 'thread'): unknown {
+  const submits = entry === 'jdf' && use === 'submit';
+  const claimThread = submits ? startEarlyThread(require.resolve('#threads/lane.thread')) : undefined;
   const exports = (entries ??= loadBundle(use))[entry]!();
-  exports.default?.(keepCompiled);
+  exports.default?.(keepCompiled, claimThread);
   return exports;
 }

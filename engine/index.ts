@@ -93,6 +93,7 @@ export { serveLane } from './worker/serve-lane.js';
 export { abortable, after, within } from './dataflow/abort.js';
 export type { Share } from './dataflow/dataflow.js';
 export { Lane } from './dataflow/lane.js';
+export { startThread } from './dataflow/lane-thread.js';
 export { mayRetry } from './dataflow/retries.js';
 export { queueName, stateName, writtenBy } from './dataflow/run-chain.js';
 export { hidingLog } from './dataflow/run-log.js';

@@ -1,26 +1,14 @@
-import { Worker } from 'node:worker_threads';
+import type { Worker } from 'node:worker_threads';
 import type { Fault } from '../fault.js';
 import { ACTIVITY } from '../worker/protocol.js';
 import type { Call, LaneMessage, Program, Reply, Request } from '../worker/protocol.js';
 import { createSlot, intoSlot, outOfSlot, slotFor, withPackets } from '../worker/slots.js';
+import { startThread } from './lane-thread.js';
+import type { LaneSettings } from './lane-thread.js';
 
 /** One call runs while the next waits in the worker, so a lane never idles through a round trip. */
 export const CALLS_PER_LANE = 2;
-/** Room for a chunk's rows to die young. More costs memory and gains nothing. */
-const YOUNG_HEAP_MB = 48;
-const BASE_HEAP_MB = 192;
 const WATCH_INTERVAL_MS = 50;
-
-/** A flag such as `--cpu-prof`, or the value after one such as `--cpu-prof-dir`. */
-const isForProfiling = (word: string, index: number, words: readonly string[]): boolean =>
-  word.startsWith('--cpu-prof') || /^--cpu-prof-\w+$/.test(words[index - 1] ?? '');
-
-export interface LaneSettings {
-  /** The worker's entry file. */
-  readonly file: string;
-  /** `job.memory`. A lane whose heap passes it by far has an operator that keeps what it shouldn't. */
-  readonly memory: number;
-}
 
 export interface LaneListener {
   message(message: LaneMessage): void;
@@ -57,15 +45,8 @@ export class Lane {
   load = 0;
 
   /** Starts the thread at once, so that it boots while the job is planned. */
-  constructor({ file, memory }: LaneSettings) {
-    this.#worker = new Worker(file, {
-      // Of the host's own flags, such as a test runner's loaders, only profiling applies to a lane.
-      execArgv: process.execArgv.filter(isForProfiling),
-      resourceLimits: {
-        maxYoungGenerationSizeMb: YOUNG_HEAP_MB,
-        maxOldGenerationSizeMb: BASE_HEAP_MB + Math.ceil(memory / 2 ** 20),
-      },
-    });
+  constructor(settings: LaneSettings, thread = startThread(settings)) {
+    this.#worker = thread;
     this.#worker.on('message', (message: Reply | LaneMessage) =>
       'level' in message ? this.#listener?.message(message) : this.#unanswered.shift()?.(message),
     );

@@ -11,6 +11,9 @@ import { SplitFeed } from './split-feed.js';
 
 type Reader = PlannedSource | PlannedRelation;
 
+/** A split of this size will keep every lane busy, so they may as well boot before its first chunk is read. */
+const BYTES_FOR_ALL_LANES = 2 ** 24;
+
 // Counts rise when a chunk is settled, and a checkpoint waits for all that are under way. A project's own operator may
 // take minutes for one whole chunk, so above one the input starts with small chunks, and few of them at a time.
 const SLOW_START_ROWS = 20_000;
@@ -70,6 +73,8 @@ export async function readSource(flow: Dataflow, source: PlannedSource, chain: n
   const concurrency = inOrder ? 1 : Math.max(1, Math.min(traits.concurrency ?? 1, session.parallelism));
   const splits = flow.splits.get(id)!;
   const [first, end] = flow.share?.splits ?? [0, splits.length];
+  if (splits.slice(first, end).some(({ bytes = 0 }) => bytes > BYTES_FOR_ALL_LANES))
+    flow.lanes.expect(flow.resources.chains[chain]!.lanes);
   let next = first;
   async function readInTurn(): Promise<void> {
     while (next < Math.min(end, splits.length)) {

@@ -136,7 +136,8 @@ export async function runJob(host: RunHost, file: string, given: RunRequest = {}
   }
   const job = given.adaptJob?.(loaded) ?? loaded;
   const request = { ...given, onLog: hidingLog(job.secrets, given.onLog) };
-  const lanes = new LaneSupply(() => new Lane({ file: host.laneFile, memory: job.settings.memory }));
+  const { memory } = job.settings;
+  const lanes = new LaneSupply(() => new Lane({ file: host.laneFile, memory }, host.claimThread?.(memory)));
   const end = watchForEnd(job, request.signal);
   let store: StateStore | undefined;
   let result: RunResult;

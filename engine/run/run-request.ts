@@ -1,3 +1,4 @@
+import type { Worker } from 'node:worker_threads';
 import type { Shape, Purpose, Schema, Split } from '../../sdk/index.js';
 import type { Intent } from '../commit/phases.js';
 import type { Diagnostics, Problem } from '../config/diagnostics.js';
@@ -20,6 +21,8 @@ import type { Observers } from '../telemetry/monitor.js';
 export interface RunHost extends Host, StateHost {
   /** The built file that a lane's thread starts from. */
   readonly laneFile: string;
+  /** Gives such a thread that has been started ahead of the job, if one suits this `job.memory`. */
+  claimThread?(memory: number): Worker | undefined;
   runSql(hook: Extract<Hook, { sql: string }>, job: Job, signal: AbortSignal): Promise<void>;
   /** Registers OpenTelemetry providers, where the process is jdf's own and they are asked for. */
   startTelemetry?(project: Project): Promise<void>;

@@ -1,7 +1,7 @@
 // A sort or a join needs DuckDB only for the order of its rows. Their text is then copied from the files that it read.
 import { closeSync, openSync, readSync } from 'node:fs';
 import { copyWords, disposable, dispose } from '../../sdk/index.js';
-import { CHUNK_SIZE } from '../formats/cut-text.js';
+import { chunkSizeAfter } from '../formats/cut-text.js';
 import type { DuckDb } from './database.js';
 import type { ExportLayout } from './export-decoder.js';
 import { NULL_TEXT, rowEnds } from './import-rows.js';
@@ -144,7 +144,10 @@ export interface Side {
 /** Builds lines that each have a row of every side. */
 class Lines {
   size = 0;
-  #bytes = Buffer.allocUnsafeSlow(2 * CHUNK_SIZE);
+  /** The size of a full chunk. */
+  limit = chunkSizeAfter(0);
+  #taken = 0;
+  #bytes = Buffer.allocUnsafeSlow(2 * this.limit);
   #view = viewOf(this.#bytes);
   readonly #sides: readonly SavedRows[];
   readonly #nulls: readonly DataView[];
@@ -159,7 +162,7 @@ class Lines {
   /** Adds lines from the index `row` on until a chunk is full, and gives the next index. */
   add(places: readonly Float64Array[], row: number): number {
     const sides = this.#sides;
-    for (; row < places[0]!.length && this.size < CHUNK_SIZE; row++) {
+    for (; row < places[0]!.length && this.size < this.limit; row++) {
       for (let side = 0; side < sides.length; side++) {
         const rows = sides[side]!;
         const place = places[side]![row]!;
@@ -176,7 +179,7 @@ class Lines {
 
   #copy(from: DataView, start: number, end: number): void {
     if (this.size + end - start + SLACK >= this.#bytes.length) {
-      this.#bytes = Buffer.concat([this.#bytes.subarray(0, this.size)], CHUNK_SIZE + this.size + end - start);
+      this.#bytes = Buffer.concat([this.#bytes.subarray(0, this.size)], this.limit + this.size + end - start);
       this.#view = viewOf(this.#bytes);
     }
     this.size = copyWords(from, start, end, this.#view, this.size);
@@ -184,6 +187,7 @@ class Lines {
 
   take(): Uint8Array {
     const bytes = new Uint8Array(this.#bytes.subarray(0, this.size));
+    this.limit = chunkSizeAfter((this.#taken += this.size));
     this.size = 0;
     return bytes;
   }
@@ -208,7 +212,7 @@ export async function* gatherRows(
     for (let row = 0; row < places[0]!.length;) {
       const next = lines.add(places, row);
       [records, row] = [records + next - row, next];
-      if (lines.size < CHUNK_SIZE) continue;
+      if (lines.size < lines.limit) continue;
       yield { bytes: lines.take(), layout, line, records };
       [line, records] = [line + records, 0];
     }

@@ -114,7 +114,7 @@ export abstract class Session {
   abstract describeQuery(query: Sql): Promise<Field[]>;
   /**
    * Every value in its exact text: booleans as `t`/`f` or `1`/`0`, times in ISO order with a `T` or a space, an instant
-   * with its offset or else in UTC, bytes by `bytesCell`. Reads no further ahead than about `fetchSize` rows or 256 KiB.
+   * with its offset or else in UTC, bytes by `bytesCell`. Reads no further ahead than about `fetchSize` rows or `CHUNK_BYTES`.
    */
   abstract stream(selection: Selection, fetchSize: number): AsyncIterable<Lines>;
   /** Starts a transaction, and waits until no other jdf transaction writes this table. */

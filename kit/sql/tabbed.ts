@@ -11,7 +11,7 @@ export const TEXT_MARK = '\\T';
 export const NULL_CELL = '\\N';
 
 /** A chunk is closed once it has this many bytes. */
-export const CHUNK_BYTES = 256 * 1024;
+export const CHUNK_BYTES = 512 * 1024;
 
 export const ESCAPES: Record<string, string> = { '\\': '\\\\', '\t': '\\t', '\n': '\\n', '\r': '\\r' };
 const ESCAPED: Record<string, string> = { t: '\t', n: '\n', r: '\r', b: '\b', f: '\f', v: '\v', T: '', R: '', I: '' };

@@ -87,6 +87,8 @@ export class Cells {
   readonly ends: Int32Array;
   readonly states: Uint8Array;
   text = NO_TEXT;
+  /** Every state is known to be `TEXT`. */
+  isAllText = false;
   held: readonly Value[] = [null];
 
   readonly #round = arena.round;

@@ -184,9 +184,10 @@ export class Fields {
       cells.parts.set(this.#numbered.parts.subarray(from, from + length));
     }
     const settings = kernelSettings(column, reading.timezone, reading.point);
-    if (
-      converterOf(kernelOf(reading))(cells, marks, column.nullable, settings, leaves === true ? undefined : leaves) > 0
-    ) {
+    const convert = converterOf(kernelOf(reading));
+    const states = convert(cells, marks, column.nullable, settings, leaves === true ? undefined : leaves);
+    cells.isAllText = states === 1 << TEXT;
+    if (states & (1 << HELD)) {
       const held = (cells.held = nulls(length));
       const read = (index: number): Value | Invalid =>
         reading.read(text.slice(cells.starts[index]!, cells.ends[index]!), marks[index]!, index);
@@ -219,7 +220,7 @@ function kernelOf({ column: { type }, leaves, parsesJson }: FieldReading): Kerne
   return KINDS[type]?.read ?? (type === 'string' ? takeText : type === 'json' && parsesJson ? readJson : leave);
 }
 
-/** Sets the state of each cell. Gives the number of those that are left for the general reader. */
+/** Sets the state of each cell. Gives a bit for each state that it has set. */
 type Converter = (
   cells: Cells,
   marks: Uint8Array,
@@ -235,7 +236,7 @@ function converterOf(kernel: Kernel): Converter {
   if (converters.has(kernel)) return converters.get(kernel)!;
   const source = `return function convert${converters.size}(cells, marks, nullable, settings, leaves) {
     const { starts, ends, states, text: { bytes } } = cells;
-    let left = 0;
+    let found = 0;
     for (let index = 0; index < marks.length; index++) {
       const mark = marks[index];
       let state = ${HELD};
@@ -244,9 +245,9 @@ function converterOf(kernel: Kernel): Converter {
       else if (leaves === undefined || !leaves(bytes, starts[index], ends[index]))
         state = kernel(bytes, starts[index], ends[index], cells, index, settings);
       states[index] = state;
-      if (state === ${HELD}) left++;
+      found |= 1 << state;
     }
-    return left;
+    return found;
   };`;
   return converters.set(kernel, new Function('kernel', source)(kernel) as Converter).get(kernel)!;
 }

@@ -97,7 +97,7 @@ export class KeyTable {
     vectors.forEach((vector, column) => {
       const starts = scratch.subarray(first + 2 * column * length);
       const ends = starts.subarray(length);
-      text.spell(vector, starts, ends);
+      if (text.spell(vector, starts, ends)) return;
       for (let row = 0; row < length; row++) {
         const end = ends[row]!;
         if (end !== NULL_END && end !== ODD_END) continue;

@@ -2,12 +2,13 @@
 import type { Value } from '../column.js';
 import { Invalid } from '../errors.js';
 import type { ColumnEncoder, Piece } from '../sink.js';
-import { borrowBytes, borrowInts, HELD, NULL } from './cells.js';
+import { borrowBytes, HELD, NULL } from './cells.js';
 import type { Columns } from './columns.js';
 import { ESCAPED, Escaper, LEFT } from './escaper.js';
+import { Spans } from './spans.js';
+import type { Bounds } from './spans.js';
 import { ODD_END, NULL_END, TextBuffer } from './text-buffer.js';
 import type { Vector } from './vector.js';
-import { copyWords } from './words.js';
 
 /** The values whose text form a field takes without asking `write`. It must give what `write` would give. */
 export interface PlainText {
@@ -47,8 +48,6 @@ export interface LineSyntax {
   readonly malformed: string;
 }
 
-const QUOTE = 0x22;
-
 /** Gives every value no text, but leaves those that may have none in UTF-8 to the general writer. */
 function leaveHeld(vector: Vector, starts: Int32Array, ends: Int32Array): void {
   const { cells, indexes } = vector.located();
@@ -76,45 +75,12 @@ function nextWithoutText(ends: Int32Array, index: number): number {
   return index;
 }
 
-/** Gives NULLs their text, and other starts the bits of `flip`. Gives the size of all. */
-function settleBounds(starts: Int32Array, ends: Int32Array, flip: number, nullStart: number, nullEnd: number): number {
-  let size = 0;
+/** Gives NULLs their text, and other starts the bits of `flip`. */
+function settleBounds({ starts, ends }: Bounds, flip: number, nullStart: number, nullEnd: number): void {
   for (let index = 0; index < ends.length; index++) {
     const isNull = ends[index]! >> 31;
-    const start = (starts[index] = ((starts[index]! ^ flip) & ~isNull) | (nullStart & isNull));
-    size += (ends[index] = (ends[index]! & ~isNull) | (nullEnd & isNull)) - (start ^ (start >> 31));
-  }
-  return size;
-}
-
-/** `bounds` has each column's starts and then its ends; a negative start stands for its complement, in quotes. */
-function interleave(
-  text: DataView,
-  fixed: Int32Array,
-  bounds: Int32Array,
-  length: number,
-  refused: Uint8Array,
-  output: DataView,
-  ends: Int32Array,
-): void {
-  const width = fixed.length - 2;
-  const heads = fixed.map((start) => text.getInt32(start, true));
-  let at = 0;
-  for (let row = 0, kept = 0; row < length; row++) {
-    if (refused[row] !== 0) continue;
-    for (let field = 0, cell = row, from = fixed[0]!; ; field++, cell += 2 * length) {
-      const to = fixed[field + 1]!;
-      if (to - from > 4) copyWords(text, from, to, output, at);
-      else output.setInt32(at, heads[field]!, true);
-      at += to - from;
-      from = to;
-      if (field === width) break;
-      const start = bounds[cell]!;
-      if (start < 0) output.setUint8(at++, QUOTE);
-      at = copyWords(text, start < 0 ? ~start : start, bounds[cell + length]!, output, at);
-      if (start < 0) output.setUint8(at++, QUOTE);
-    }
-    ends[kept++] = at;
+    starts[index] = ((starts[index]! ^ flip) & ~isNull) | (nullStart & isNull);
+    ends[index] = (ends[index]! & ~isNull) | (nullEnd & isNull);
   }
 }
 
@@ -124,22 +90,26 @@ export function lineEncoder({
   after,
   malformed,
 }: LineSyntax): ColumnEncoder<Piece & { readonly ends: Int32Array }> {
-  const [text, output] = [new TextBuffer(), new TextBuffer()];
+  const text = new TextBuffer();
+  const spans = new Spans(text);
   const escapers = fields.map(({ plain }) => plain?.escapes && new Escaper(plain.escapes));
-  const fixed = new Int32Array(fields.length + 2);
-  let bounds = new Int32Array(0);
 
-  /** Sets the bounds of one field's final text. Gives the size of them all, with their quotes. */
-  function place(field: number, columns: Columns, refused: Uint8Array, problems: [number, Invalid][]): number {
+  /** Sets the bounds of one field's final text. */
+  function place(
+    field: number,
+    columns: Columns,
+    bounds: Bounds,
+    refused: Uint8Array,
+    problems: [number, Invalid][],
+  ): void {
     const { name, nothing, write, plain, isBlank } = fields[field]!;
-    const [{ length }, vector, escaper] = [columns, columns.column(name), escapers[field]];
-    const starts = bounds.subarray(2 * field * length);
-    const ends = starts.subarray(length, 2 * length);
+    const [{ length }, vector, escaper, { starts, ends }] = [columns, columns.column(name), escapers[field], bounds];
+    let hasNoNull = false;
     if (plain && isBlank) leaveHeld(vector, starts, ends);
-    else if (plain) text.spell(vector, starts, ends);
+    else if (plain) hasNoNull = text.spell(vector, starts, ends);
     else vector.values().forEach((value, index) => (ends[index] = value === null ? NULL_END : ODD_END));
     if (plain && (plain.min ?? plain.max ?? plain.step) !== undefined) leaveUnbounded(vector, plain, ends);
-    if (isBlank && plain && !ends.includes(ODD_END)) return 0;
+    if (isBlank && plain && !ends.includes(ODD_END)) return;
     const nullStart = text.length;
     if (typeof nothing === 'string') text.text(nothing);
     const [nullEnd, leaves, quoted] = [text.length, plain?.leaves, plain?.quoted];
@@ -171,29 +141,21 @@ export function lineEncoder({
       starts[index] = (found === ESCAPED ? quoted === 'escaped' : quoted === 'always') ? ~before : before;
       ends[index] = text.length;
     }
-    return 2 * length + settleBounds(starts, ends, quoted === 'always' ? -1 : 0, nullStart, nullEnd);
+    if (!hasNoNull || quoted === 'always') settleBounds(bounds, quoted === 'always' ? -1 : 0, nullStart, nullEnd);
   }
 
   return {
     encodeColumns(columns, reject) {
       const { length } = columns;
-      if (bounds.length < 2 * fields.length * length) bounds = new Int32Array(3 * fields.length * length);
       text.begin(fields.flatMap(({ name, plain }) => (plain ? [columns.column(name)] : [])));
-      fixed[0] = text.length;
-      [...fields.map(({ before }) => before), after].forEach((each, index) => {
-        text.text(each);
-        fixed[index + 1] = text.length;
-      });
+      spans.begin(fields.length, length);
       const [refused, problems] = [borrowBytes(length).fill(0), [] as [number, Invalid][]];
-      let size = (text.length - fixed[0]) * length;
-      for (let field = 0; field < fields.length; field++) size += place(field, columns, refused, problems);
+      fields.forEach(({ before }, field) =>
+        spans.add(before, (bounds) => place(field, columns, bounds, refused, problems)),
+      );
       for (const [index, problem] of problems.toSorted(([a], [b]) => a - b)) reject(index, problem);
-      output.room(size);
-      const ends = borrowInts(length - problems.length);
-      interleave(text.view, fixed, bounds, length, refused, output.view, ends);
-      const bytes = borrowBytes(ends.at(-1) ?? 0);
-      output.bytes.copy(bytes);
-      return { bytes, rows: ends.length, ends };
+      const rows = length - problems.length;
+      return { ...spans.join(after, refused, rows), rows };
     },
   };
 }

@@ -68,12 +68,21 @@ export class TextBuffer {
     else for (let index = start; index < end; index++) bytes[this.length++] = from[index]!;
   }
 
-  /** Sets each value's start and end in the buffer, and adds the text of those that aren't in it yet. */
-  spell(vector: Vector, starts: Int32Array, ends: Int32Array): void {
-    const { cells, indexes = indexesFrom(0, vector.length) } = vector.located();
+  /**
+   * Sets each value's start and end in the buffer, and adds the text of those that aren't in it yet. True where it knows
+   * that every value has text.
+   */
+  spell(vector: Vector, starts: Int32Array, ends: Int32Array): boolean {
+    const { cells, indexes: given } = vector.located();
+    const [indexes, isInPlace] = [given ?? indexesFrom(0, vector.length), cells.text === this.#base];
+    if (isInPlace && cells.isAllText) {
+      if (given === undefined) return (starts.set(cells.starts), ends.set(cells.ends), true);
+      if (copyBounds(cells, given, starts, ends)) return true;
+    }
     const others = borrowInts(indexes.length + 1);
-    const count = pointAtCells(cells, indexes, cells.text === this.#base ? TEXT : NULL, starts, ends, others);
+    const count = pointAtCells(cells, indexes, isInPlace ? TEXT : NULL, starts, ends, others);
     if (count > 0) this.#spellOthers(vector.type, cells, indexes, others.subarray(0, count), starts, ends);
+    return false;
   }
 
   #spellOthers(
@@ -102,6 +111,18 @@ export class TextBuffer {
       ends[index] = isSpelled ? this.length : ODD_END;
     }
   }
+}
+
+/** False where an index is negative. */
+function copyBounds(cells: Cells, indexes: Int32Array, starts: Int32Array, ends: Int32Array): boolean {
+  const { starts: ownStarts, ends: ownEnds } = cells;
+  for (let index = 0; index < indexes.length; index++) {
+    const cell = indexes[index]!;
+    if (cell < 0) return false;
+    starts[index] = ownStarts[cell]!;
+    ends[index] = ownEnds[cell]!;
+  }
+  return true;
 }
 
 /**

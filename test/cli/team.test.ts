@@ -45,6 +45,22 @@ describe('environments', () => {
     expect((await project.submit(['--env-file', 'absent.env'], { here: true })).code).toBe(78);
   });
 
+  test('an operator sees the variables of .env, although a lane boots before that is read', async () => {
+    const {
+      stages: [read, write],
+    } = copying('in.csv', 'out.csv');
+    const own = { id: 'own', type: 'transform', operator: 'operators.own.fill', inputs: ['read'] };
+    const project = createProject({
+      'in.csv': 'a\n1\n',
+      '.env': 'FILLING=dot\n',
+      'operators/own.ts': `import { defineOperator } from 'jdf';
+        export const fill = defineOperator({ process: (batch) => batch.replace([{ a: String(process.env.FILLING) }]) });`,
+      'job.yaml': { stages: [read, own, { ...write, inputs: ['own'] }] },
+    });
+    expect((await project.submit()).code).toBe(0);
+    expect(project.read('out.csv')).toBe('a\ndot\n');
+  });
+
   test('a profile lies over base.yaml and has its own state, and a job has only the defaults that it uses', async () => {
     const project = createProject({
       'in.csv': 'a\n1\n',

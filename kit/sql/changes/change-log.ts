@@ -209,7 +209,7 @@ export class EventQueue {
   /** Call it after each message, with its size. */
   received(bytes: number): void {
     this.#silentMs = 0;
-    if ((this.#bytes += bytes) >= CHUNK_BYTES) this.#flow.pause();
+    if ((this.#bytes += bytes) >= CHUNK_BYTES / 2) this.#flow.pause();
   }
 
   fail(error: Error): void {

@@ -181,8 +181,8 @@ export class Follower {
   #isDue(): boolean {
     if (this.#gaps >= MOST_GAPS) return true;
     // Inside a transaction a chunk has no position, and holds up a commit until the next one that has.
-    if (this.#open) return this.#size >= 2 * CHUNK_BYTES;
-    if (this.#size >= CHUNK_BYTES / 2) return true;
+    if (this.#open) return this.#size >= CHUNK_BYTES;
+    if (this.#size >= CHUNK_BYTES / 4) return true;
     return this.#place !== this.#sentPlace && performance.now() - this.#sentAt >= LINGER_MS;
   }
 

@@ -1,7 +1,7 @@
 import { Type, durationOption } from '../../../sdk/index.js';
 import type { Static } from '../../../sdk/index.js';
 
-export const DEFAULT_FETCH_SIZE = 5000;
+export const DEFAULT_FETCH_SIZE = 10_000;
 
 const cursor = Type.Optional(
   Type.String({ description: 'A column that rises with every insert and update: a time, an id, a `rowversion`.' }),

@@ -165,3 +165,42 @@ test('JSON is written as stringifyJson writes it', () => {
     );
   }
 });
+
+test('fields that stand side by side are written as they are one by one', () => {
+  const names = ['a', 'b', 'c', 'd'];
+  const schema = Schema.from({ columns: { a: 'int?', b: 'string?', c: 'string?', d: 'json?' } });
+  const usual = [
+    ['1', '22'],
+    ['x', 'é'],
+    ['y', 'long'.repeat(70)],
+    ['[1]', '{}'],
+  ];
+  const odd = fc.constantFrom('', '07', '"q"', '"a,b"', 'a"b', ' ', 'x;y', '[ 1]');
+  const record = fc.tuple(
+    ...usual.map((texts) =>
+      fc.oneof({ weight: 9, arbitrary: fc.constantFrom(...texts) }, { weight: 1, arbitrary: odd }),
+    ),
+  );
+  const cases = fc.record({
+    records: fc.array(record, { minLength: 1, maxLength: 4 }),
+    written: fc.oneof(fc.subarray(names, { minLength: 2 }), fc.shuffledSubarray(names, { minLength: 2 })),
+    taken: fc.option(fc.array(fc.nat(3), { maxLength: 5 }), { freq: 2 }),
+    delimiter: fc.constantFrom(',', ',', ';'),
+  });
+  const shape = { delimiter: ',', quote: '"', fields: names, keepsBlank: true };
+  const decode = csvDecoder(shape, [], { schema, options: {} });
+  for (const { records, written, taken, delimiter } of sample(cases, 3000)) {
+    const { result, output } = columnCollector();
+    decode(Buffer.from(records.map((cells) => `${cells}\n`).join('')), 1, {}, output);
+    const valid = result.columns.keep((index) => !result.problems.has(index));
+    const columns = taken ? valid.take(Int32Array.from(taken.filter((index) => index < valid.length))) : valid;
+    const fields = csvFields(
+      { schema: new Schema(written.map((name) => schema.column(name))), options: {} },
+      delimiter,
+    );
+    const lineOf = (row) =>
+      fields.map(({ name, write }) => (row[name] === null ? '' : write(row[name]))).join(delimiter);
+    const expected = columns.rows().map((row) => `${lineOf(row)}\n`);
+    expect(textOf(lineEncoder({ fields, after: '\n' }), columns)).toBe(expected.join(''));
+  }
+});

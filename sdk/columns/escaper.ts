@@ -32,12 +32,12 @@ export class Escaper {
     return this.#hasMore ? at : nextSpecial(view, at, end, this.#first, this.#second);
   }
 
-  /** The first index from `index` on whose text may have a class, or is empty, or starts with one of the `doubts`. */
+  /** The first index from `index` on whose text may have a class, or is empty or missing, or starts with one of the `doubts`. */
   nextDoubt({ view }: TextBuffer, starts: Int32Array, ends: Int32Array, index: number, doubts: Uint8Array): number {
     for (; index < ends.length; index++) {
       const start = starts[index]!;
       const end = ends[index]!;
-      if (end <= start || doubts[view.getUint8(start)] !== 0 || this.#next(view, start, end) < end) break;
+      if (end < 0 || end === start || doubts[view.getUint8(start)] !== 0 || this.#next(view, start, end) < end) break;
     }
     return index;
   }

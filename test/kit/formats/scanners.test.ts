@@ -9,7 +9,8 @@ import { lineReader } from '../../../kit/formats/json/line-reader.js';
 import { jsonLinesWriter } from '../../../kit/formats/json/writer.js';
 import { createDecoder, lineReader as tabbedReader } from '../../../kit/sql/read/decoder.js';
 import { escapeCell } from '../../../kit/sql/tabbed.js';
-import { Invalid, lineEncoder, Schema, stringifyJson } from '../../../sdk/index.js';
+import { borrowInts, recycleCells } from '../../../sdk/columns/cells.js';
+import { Columns, Invalid, lineEncoder, Schema, stringifyJson } from '../../../sdk/index.js';
 import { columnCollector, COLUMNS, spellingsOf } from '../../support/spellings.js';
 import { sample, SEED } from '../../support/values.js';
 import { collector } from './support.js';
@@ -203,4 +204,16 @@ test('fields that stand side by side are written as they are one by one', () => 
     const expected = columns.rows().map((row) => `${lineOf(row)}\n`);
     expect(textOf(lineEncoder({ fields, after: '\n' }), columns)).toBe(expected.join(''));
   }
+});
+
+test('NULLs are written whatever the memory of their cells held before', () => {
+  const schema = Schema.from({ columns: { v: 'string?' } });
+  for (let round = 0; round < 2; round++) {
+    recycleCells();
+    borrowInts(10_000).fill(-99);
+  }
+  recycleCells();
+  const encoder = lineEncoder({ fields: csvFields({ schema, options: {} }, ','), after: '\n' });
+  const columns = Columns.of(schema, [{ v: null }, { v: 'a' }]);
+  expect(textOf(encoder, columns.take(Int32Array.of(0, 1, 0)))).toBe('\na\n\n');
 });

@@ -53,8 +53,8 @@ class StripReader {
   strings(field: number, { first, rows, bit, values }: Strip, block: number): void {
     const { fields } = this;
     const { starts, ends, marks } = fields;
-    const [bytes, view, room] = [this.#bytes, this.#view, fields.room(rows * LONGEST_INLINE)];
-    const text = new DataView(room.buffer, room.byteOffset, room.length);
+    fields.room(rows * LONGEST_INLINE);
+    const [bytes, view, text] = [this.#bytes, this.#view, fields.view];
     let used = fields.used;
     let heap = this.#heaps[block]!;
     for (let row = 0, cell = field * fields.capacity + first, slot = values; row < rows; row++, cell++, slot += SLOT) {

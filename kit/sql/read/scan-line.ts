@@ -4,8 +4,6 @@ import { ESCAPES } from '../tabbed.js';
 
 const [TAB, LINE_FEED, LETTER_N, BACKSLASH] = [9, 10, 78, 92];
 const BACKSLASHES = fourOf(BACKSLASH);
-/** `copyWords` passes the end of its bytes by up to this. */
-const SLACK = 8;
 
 /** By the byte after a backslash: the one that it stands for, or 0 where only the general reader knows. */
 const UNESCAPED = new Uint8Array(256);
@@ -13,10 +11,10 @@ for (const [character, escape] of Object.entries(ESCAPES)) UNESCAPED[escape.char
 
 /** Adds a cell's text to the fields' own bytes, and points the cell there. It leaves one that has a rare escape. */
 function unescapeInto(fields: Fields, bytes: Buffer, cell: number): void {
-  const { starts, ends, marks, view, used } = fields;
+  const { starts, ends, marks, used } = fields;
   const end = ends[cell]!;
-  const room = fields.room(end - starts[cell]! + SLACK);
-  const into = new DataView(room.buffer, room.byteOffset, room.length);
+  fields.room(end - starts[cell]!);
+  const { view } = fields;
   let to = used;
   for (let from = starts[cell]!, at = from; from < end;) {
     at = Math.min(nextSpecial(view, at, end, BACKSLASHES, BACKSLASHES), end);
@@ -24,10 +22,10 @@ function unescapeInto(fields: Fields, bytes: Buffer, cell: number): void {
       at++;
       continue;
     }
-    to = copyWords(view, from, at, into, to);
+    to = copyWords(view, from, at, view, to);
     if (at === end) break;
     if (UNESCAPED[bytes[at + 1]!] === 0) return;
-    into.setUint8(to++, UNESCAPED[bytes[at + 1]!]!);
+    view.setUint8(to++, UNESCAPED[bytes[at + 1]!]!);
     from = at += 2;
   }
   [starts[cell], ends[cell], marks[cell]] = [used, to, Fields.BARE];
